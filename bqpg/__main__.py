@@ -1,0 +1,7 @@
+"""`python -m bqpg`."""
+
+import sys
+
+from bqpg.cli import main
+
+sys.exit(main())

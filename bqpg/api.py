@@ -1,0 +1,54 @@
+"""The Python entry points. Each imports the heavy machinery only when called."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bqpg.runs.driver import Result
+    from bqpg.runs.learner import Agent
+    from bqpg.settings import RunSettings
+
+
+def train(config: RunSettings, **parts: Any) -> Result:
+    """Train in a new run folder.
+
+    With a `Config`, these optional parts replace what it would build:
+
+    env           () -> gymnasium.Env
+    policy        (observation_size, output_size) -> nn.Module that gives means or logits
+    estimator     an instance of bqpg.estimators.Estimator
+    state_kernel  a GPyTorch kernel on the GP's state features
+    """
+    from bqpg.runs import driver
+
+    return driver.start(config, parts)
+
+
+def resume(
+    run_dir: str | PathLike[str],
+    *,
+    iterations: int | None = None,
+    total_steps: int | None = None,
+    **parts: Any,
+) -> Result:
+    """Continue a run to the given total, or to its planned one. Pass the parts it began with."""
+    from bqpg.runs import driver
+
+    length = {"iterations": iterations, "total_steps": total_steps}
+    changes = {name: value for name, value in length.items() if value is not None}
+    return driver.resume(Path(run_dir), changes, parts)
+
+
+def load_policy(run_dir: str | PathLike[str], **parts: Any) -> Agent:
+    """Return a run's latest policy, as a callable from raw observation to action.
+
+    Pass the `env` and `policy` parts again if the run had them.
+    """
+    from bqpg.runs.evaluation import restore_run
+
+    env, agent = restore_run(Path(run_dir), parts)
+    env.close()
+    return agent

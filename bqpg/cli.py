@@ -1,0 +1,34 @@
+"""The command line: choose a command, and turn failures into a message and an exit status."""
+
+import importlib
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+
+from bqpg.commands import train
+from bqpg.errors import BadInput, Interrupted, RunFailed
+
+TOOLS = ("evaluate", "plot", "sweep", "reproduce")  # modules of bqpg.commands, each with a main()
+METHOD_COMMANDS = ("es", "multiagent")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    logging.basicConfig(format="%(name)s: %(message)s")
+    try:
+        if words and words[0] in TOOLS:
+            return importlib.import_module(f"bqpg.commands.{words[0]}").main(words[1:]) or 0
+        if words and words[0] in METHOD_COMMANDS:
+            train.main(words[0], words[1:])
+        else:
+            train.main("pg", words)
+    except (BadInput, RunFailed) as error:
+        print(f"bqpg: error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, BadInput) else 1
+    except Interrupted as stop:
+        print(f"bqpg: {stop}", file=sys.stderr)
+        return stop.status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0

@@ -1,0 +1,1 @@
+"""Making, stepping and saving environments, and collecting batches from them."""

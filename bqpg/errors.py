@@ -1,0 +1,45 @@
+"""The failures that the command line reports as a message, with no traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class BadInput(ValueError):
+    """A setting, file or folder that cannot be used. Exit status 2."""
+
+
+class RunFailed(RuntimeError):
+    """A run that could not go on, such as after a worker's death. Exit status 1."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run that stopped on a signal, after saving. Exit status 128 + the signal's number."""
+
+    def __init__(self, signal_number: int, message: str) -> None:
+        super().__init__(message)
+        self.status = 128 + signal_number
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise BadInput(message)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return " Did you mean X?" for the known word nearest to `word`, or "" if none is near."""
+    spellings = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=0.5)
+    return f" Did you mean {spellings[nearest[0]]}?" if nearest else ""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which of bqpg's extras brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise BadInput(
+            f"this needs the '{extra}' extra ({error}). "
+            f'In your clone of bqpg, run: pip install ".[{extra}]"'
+        ) from error

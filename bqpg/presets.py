@@ -1,0 +1,91 @@
+"""The two presets, as changes to Config's defaults.
+
+`paper` is the method of Akella et al. (2021) with their code's settings, and never changes.
+`tuned` is our best, and may improve between releases; a run records every value.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "tuned": {
+        "env_name": "Hopper-v5",
+        "pg_algorithm": "TRPO",
+        "total_steps": 1_000_000,
+        "batch_size": 2048,
+        "num_envs": 16,
+        "whole_episodes": False,
+        "clip_actions": True,
+        "observation_clip": 10.0,
+        "init": "orthogonal",
+        "log_std": -0.5,
+        "gamma": 0.99,
+        "tau": 0.95,
+        "advantage_flag": True,
+        "bootstrap_timeouts": True,
+        "critic": "mlp",
+        "critic_lr": 1e-3,
+        "svd_low_rank": 16,
+        "fisher_coefficient": 2.5e-4,
+        "state_coefficient": 0.01,
+        "gp_lr": 3e-3,
+        "gradient_units": "mc",
+        "UAPG_epsilon": 1.5,
+        "svd_warm_start": True,
+        "weight_decay": 0.0,
+        "npg_step": "normalised",
+        "cg_iterations": 15,
+        "backtrack_ratio": 0.8,
+    },
+    "paper": {"iterations": 1000},
+}
+TUNED_LR = {"VanillaPG": 3e-3, "NPG": 0.02}
+TUNED_TASKS: dict[str, dict[str, Any]] = {
+    "Swimmer": {"gamma": 0.9999},  # its strokes pay off over hundreds of steps (as in the RL Zoo)
+}
+
+
+class PaperTask(NamedTuple):
+    advantage_flag: bool
+    vanilla_rank: int
+    natural_rank: int
+    vanilla_lr: float
+    natural_lr: float
+
+
+PAPER_TASKS = {
+    "Swimmer": PaperTask(False, 25, 30, 0.0007, 0.0021),
+    "Hopper": PaperTask(False, 40, 45, 0.0007, 0.0021),
+    "Walker2d": PaperTask(False, 50, 75, 0.0021, 0.0021),
+    "HalfCheetah": PaperTask(True, 60, 90, 0.00231, 0.007),
+    "Ant": PaperTask(True, 50, 90, 0.007, 0.007),
+    "Humanoid": PaperTask(True, 100, 100, 0.00231, 0.00231),
+    "HumanoidStandup": PaperTask(True, 50, 140, 0.0007, 0.0021),
+}
+PAPER_STANDUP_MC_NPG_LR = 0.000231
+
+
+def values(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the chosen preset's values, with those for the chosen task and update on top."""
+    preset = PRESETS[given.get("preset", defaults["preset"])]
+    chosen = {**defaults, **preset, **given}
+    stem = chosen["env_name"].strip().lower().partition("-v")[0]
+    task = next((name for name in PAPER_TASKS if name.lower() == stem), "")
+    specific = _paper(task, chosen) if chosen["preset"] == "paper" else _tuned(task, chosen)
+    return preset | specific
+
+
+def _tuned(task: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    normalised = chosen["pg_algorithm"] != "VanillaPG" and chosen["npg_step"] == "normalised"
+    return {"lr": TUNED_LR["NPG" if normalised else "VanillaPG"], **TUNED_TASKS.get(task, {})}
+
+
+def _paper(task: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    if not task:
+        return {}
+    row, vanilla = PAPER_TASKS[task], chosen["pg_algorithm"] == "VanillaPG"
+    lr = row.vanilla_lr if vanilla else row.natural_lr
+    if task == "HumanoidStandup" and not vanilla and chosen["pg_estimator"] == "MC":
+        lr = PAPER_STANDUP_MC_NPG_LR
+    rank = row.vanilla_rank if vanilla else row.natural_rank
+    return {"advantage_flag": row.advantage_flag, "svd_low_rank": rank, "lr": lr}

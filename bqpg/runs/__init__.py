@@ -1,0 +1,1 @@
+"""What every method shares: the run folder, checkpoints, tracking and evaluation."""

@@ -1,0 +1,40 @@
+"""What a method offers so that it can be run, resumed, tracked and evaluated."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+Metrics = dict[str, Any]  # numbers, short strings or None; only time_* keys may vary on a repeat
+
+
+@dataclass(frozen=True)
+class Report:
+    """One iteration's outcome."""
+
+    steps: int  # environment steps that it took
+    returns: Sequence[float]  # of the episodes that ended in it
+    time_rollout: float
+    metrics: Metrics
+
+
+class Learner(Protocol):
+    """Its constructor raises BadInput for what cannot work; no folder exists at that point."""
+
+    def iterate(self, iteration: int) -> Report:
+        """Collect and learn once. Iterations count from 1."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return all that later iterations depend on: tensors, arrays and plain Python values."""
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Agent(Protocol):
+    """A frozen policy, from the environment's own observations to its own actions."""
+
+    def reset(self, seed: int | None = None) -> None:
+        """Begin an episode: clear any memory and, given a seed, restart the action noise."""
+
+    def __call__(self, observation: Any, deterministic: bool = True) -> Any: ...

@@ -1,0 +1,46 @@
+"""Filming an episode, with or without a display."""
+
+import ctypes.util
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bqpg.errors import import_extra, require
+
+
+def _headless() -> bool:
+    return sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+
+
+def require_display() -> None:
+    dummy = os.environ.get("SDL_VIDEODRIVER") == "dummy"
+    require(dummy or not _headless(), "--render needs a display. Without one, use --video.")
+
+
+def require_video() -> None:
+    """Check for the encoder, and choose software rendering where there is no display."""
+    import_extra("imageio_ffmpeg", "video")
+    if _headless() and "MUJOCO_GL" not in os.environ:
+        require(
+            ctypes.util.find_library("OSMesa"),
+            "--video with no display needs OSMesa. On Debian: apt-get install libosmesa6",
+        )
+        os.environ["MUJOCO_GL"] = "osmesa"
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+
+
+@contextmanager
+def filming(env: Any, path: Path) -> Iterator[Callable[[], None]]:
+    """Yield a function that adds the environment's current frame to an MP4 file."""
+    require(
+        env.render_mode == "rgb_array",
+        "--video needs an environment that was made with render_mode='rgb_array'.",
+    )
+    rate = env.metadata.get("render_fps", 30)
+    imageio = import_extra("imageio.v2", "video")
+    with imageio.get_writer(path, fps=rate, macro_block_size=2) as writer:
+        yield lambda: writer.append_data(env.render())

@@ -1,0 +1,7 @@
+"""Frozen settings that declare their own flags, limits and help. Nothing here imports torch."""
+
+from bqpg.settings.base import Settings
+from bqpg.settings.fields import setting
+from bqpg.settings.run import RunSettings
+
+__all__ = ["RunSettings", "Settings", "setting"]

@@ -1,0 +1,125 @@
+"""One setting: its declaration, and the step from a typed or stored value to a checked one."""
+
+import dataclasses
+import functools
+import math
+import operator
+import os
+from collections.abc import Iterable
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+import pydantic
+
+from bqpg.errors import BadInput
+from bqpg.settings.files import parse_yaml
+
+BOUNDS = {
+    "gt": (operator.gt, "above"),
+    "ge": (operator.ge, "at least"),
+    "lt": (operator.lt, "below"),
+    "le": (operator.le, "at most"),
+}
+KINDS = {
+    bool: "True or False",
+    int: "a whole number",
+    float: "a finite number",
+    str: "text",
+    tuple: "a list of numbers, such as [64, 64], each",
+    dict: "a mapping, such as '{name: 1.5}'",
+}
+
+
+def setting(
+    default: Any,
+    text: str,
+    group: str,
+    *,
+    alias: str | None = None,
+    resumable: bool = False,
+    **bounds: float,
+) -> Any:
+    """Declare a field with its help text, help group and bounds (gt, ge, lt, le).
+
+    A `resumable` setting may be changed by `--resume`. A stored run that lacks a setting gets its
+    default, so a new setting's default must be the behaviour from before it existed.
+    """
+    metadata = {"text": text, "group": group, "alias": alias, "resumable": resumable}
+    return dataclasses.field(
+        default_factory=lambda: default, metadata=metadata | {"bounds": bounds}
+    )
+
+
+def default_of(field: dataclasses.Field[Any]) -> Any:
+    assert callable(field.default_factory)
+    return field.default_factory()
+
+
+def kind_of(field: dataclasses.Field[Any]) -> Any:
+    """Return the field's type, less any `| None`."""
+    if get_origin(field.type) in (Union, UnionType):
+        return next(kind for kind in get_args(field.type) if kind is not NoneType)
+    return field.type
+
+
+def choices_of(field: dataclasses.Field[Any]) -> tuple[str, ...]:
+    kind = kind_of(field)
+    return get_args(kind) if get_origin(kind) is Literal else ()
+
+
+def valid_values(field: dataclasses.Field[Any]) -> str:
+    if choices_of(field):
+        return "one of " + ", ".join(choices_of(field))
+    kind = kind_of(field)
+    limits = [f"{BOUNDS[name][1]} {limit:,}" for name, limit in field.metadata["bounds"].items()]
+    return f"{KINDS[get_origin(kind) or kind]} {' and '.join(limits)}".strip()
+
+
+def checked(field: dataclasses.Field[Any], given: Any) -> Any:
+    """Return `given` in the field's type, or refuse it, naming the flag and the valid values."""
+    try:
+        value = _adapter(field.type).validate_python(_read(field, given))
+        if not all(_within(number, field.metadata["bounds"]) for number in _numbers(value)):
+            raise ValueError
+    except ValueError:
+        raise BadInput(f"--{field.name} must be {valid_values(field)}; got {given!r}.") from None
+    return value
+
+
+@functools.cache
+def _adapter(kind: Any) -> pydantic.TypeAdapter[Any]:
+    return pydantic.TypeAdapter(kind)
+
+
+def _read(field: dataclasses.Field[Any], given: Any) -> Any:
+    """Undo the ways in which shells, wandb and people spell a value."""
+    kind = kind_of(field)
+    if isinstance(given, bool) and kind is not bool:
+        raise ValueError
+    if isinstance(given, os.PathLike):
+        return os.fspath(given)
+    if not isinstance(given, str):
+        return [given] if get_origin(kind) is tuple and isinstance(given, int) else given
+    word = given.strip().lower()
+    if kind is not field.type and word in ("none", "null"):
+        return None
+    if choices_of(field):
+        return {choice.lower(): choice for choice in choices_of(field)}.get(word) or given
+    if get_origin(kind) is tuple and not word.startswith("[["):
+        return word.strip("[]()").replace(",", " ").split()
+    if get_origin(kind) in (dict, tuple):
+        return parse_yaml(given, f"--{field.name}")
+    if kind is int and "e" in word:
+        return float(word)
+    return given if kind is str else word
+
+
+def _numbers(value: Any) -> Iterable[float]:
+    if isinstance(value, tuple):
+        return [number for item in value for number in _numbers(item)]
+    return [value] if isinstance(value, int | float) else []
+
+
+def _within(number: float, bounds: dict[str, float]) -> bool:
+    finite = isinstance(number, int) or math.isfinite(number)
+    return finite and all(BOUNDS[name][0](number, limit) for name, limit in bounds.items())

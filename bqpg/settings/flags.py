@@ -1,0 +1,107 @@
+"""Command-line flags, generated from settings."""
+
+import argparse
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn, get_origin
+
+from bqpg.errors import BadInput, suggestion
+from bqpg.settings.base import Settings
+from bqpg.settings.fields import choices_of, kind_of
+
+METAVARS = {int: "N", float: "X", str: "TEXT", dict: "MAPPING"}
+
+
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    """Lists each flag once, with a boolean's optional value left out."""
+
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, max_help_position=34)
+
+    def _format_action_invocation(self, action: argparse.Action) -> str:
+        if action.option_strings and action.nargs == "?" and action.const == "True":
+            return ", ".join(action.option_strings)
+        return super()._format_action_invocation(action)
+
+
+class Parser(argparse.ArgumentParser):
+    """Hyphens equal underscores, nothing is abbreviated, and a mistake raises BadInput."""
+
+    def __init__(self, command: str, description: str, **options: Any) -> None:
+        super().__init__(
+            command,
+            description=description,
+            allow_abbrev=False,
+            formatter_class=_Formatter,
+            **options,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}. See {self.prog} --help.")
+
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        arguments, unknown = self.parse_known_args([_underscored(word) for word in words])
+        if unknown:
+            word = unknown[0].partition("=")[0]
+            near = suggestion(word, self._option_string_actions)
+            raise BadInput(f"unknown argument {word}.{near} See {self.prog} --help.")
+        return arguments
+
+    def add_settings(
+        self, settings: type[Settings], presets: Mapping[str, Mapping[str, Any]] | None = None
+    ) -> None:
+        """Add a flag for each field. Flags that were not typed stay out of the parsed result."""
+        groups: dict[str, argparse._ArgumentGroup] = {}
+        defaults = settings.defaults()
+        layers = {name: settings.layered(defaults, each) for name, each in (presets or {}).items()}
+        for field in sorted(dataclasses.fields(settings), key=lambda f: _depth(settings, f.name)):
+            title = field.metadata["group"]
+            if title not in groups:
+                groups[title] = self.add_argument_group(title)
+            values = {name: layer[field.name] for name, layer in layers.items()}
+            text = field.metadata["text"] + _shown(values or {"": defaults[field.name]})
+            groups[title].add_argument(
+                *(f"--{name}" for name in (field.metadata["alias"], field.name) if name),
+                dest=field.name,
+                default=argparse.SUPPRESS,
+                help=text.replace("%", "%%"),
+                **_value_options(field),
+            )
+
+
+class _Joined(argparse.Action):
+    """Stores `--flag 64 64` as the text "64 64"."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, into: Any, words: Any, flag: str | None = None
+    ) -> None:
+        setattr(into, self.dest, " ".join(words))
+
+
+def _underscored(word: str) -> str:
+    if not word.startswith("--"):
+        return word
+    name, equals, value = word[2:].partition("=")
+    return f"--{name.replace('-', '_')}{equals}{value}"
+
+
+def _depth(settings: type, name: str) -> int:
+    """Order the help so that a method's own flags come before the ones it inherits."""
+    owners = [vars(owner).get("__annotations__", {}) for owner in settings.__mro__]
+    return max(depth for depth, names in enumerate(owners) if name in names)
+
+
+def _value_options(field: dataclasses.Field[Any]) -> dict[str, Any]:
+    kind = kind_of(field)
+    if kind is bool:
+        return {"nargs": "?", "const": "True"}
+    if get_origin(kind) is tuple:
+        return {"nargs": "+", "action": _Joined, "metavar": "N"}
+    return {"metavar": "|".join(choices_of(field)) or METAVARS[get_origin(kind) or kind]}
+
+
+def _shown(values: Mapping[str, Any]) -> str:
+    if len({repr(value) for value in values.values()}) > 1:
+        return " [" + "; ".join(f"{name}: {value}" for name, value in values.items()) + "]"
+    value = next(iter(values.values()))
+    return "" if value is None or value is False or value == {} else f" [{value}]"

@@ -1,0 +1,68 @@
+"""The settings that every kind of run has."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import ClassVar
+
+from bqpg.errors import BadInput, require
+from bqpg.settings.base import Settings
+from bqpg.settings.fields import setting
+
+RUN, OUTPUT, MACHINE = "run", "evaluation and tracking", "machine"
+
+
+@dataclass(frozen=True, init=False)
+class RunSettings(Settings):
+    method: ClassVar[str]  # the key in bqpg.methods.METHODS
+    rivals = ("iterations", "total_steps")
+
+    seed: int = setting(-1, "-1 draws a seed and records it", RUN, ge=-1, le=2**63)
+    iterations: int | None = setting(None, "length in iterations", RUN, resumable=True, ge=1)
+    total_steps: int | None = setting(
+        None, "length in environment steps, in place of --iterations", RUN, resumable=True, ge=1
+    )
+    run_dir: str | None = setting(None, "the run folder; a run is never overwritten", RUN)
+    output_directory: str = setting("runs", "where a new folder goes without --run_dir", RUN)
+    checkpoint_every: int = setting(20, "iterations between checkpoints", RUN, resumable=True, ge=1)
+
+    eval_episodes: int = setting(
+        10, "episodes in each evaluation; 0 for none", OUTPUT, resumable=True, ge=0, le=100_000
+    )
+    eval_every: int = setting(
+        0, "iterations between evaluations; 0 for the final one only", OUTPUT, resumable=True, ge=0
+    )
+    video: bool = setting(False, "film the final policy", OUTPUT, resumable=True)
+    render: bool = setting(False, "show an episode after every iteration", OUTPUT, resumable=True)
+    progress: bool = setting(True, "report progress on standard error", OUTPUT, resumable=True)
+    tensorboard: bool = setting(False, "write TensorBoard events", OUTPUT, resumable=True)
+    wandb: bool = setting(False, "log to wandb; offline if not logged in", OUTPUT, resumable=True)
+    wandb_project: str = setting("bqpg", "the wandb project", OUTPUT, resumable=True)
+
+    num_workers: int = setting(
+        0, "rollout processes; 0 for one a core", MACHINE, resumable=True, ge=0, le=1024
+    )
+    num_threads: int = setting(
+        0, "torch threads; 0 for torch's own choice", MACHINE, resumable=True, ge=0, le=1024
+    )
+
+    def check(self) -> None:
+        require(
+            (self.iterations is None) != (self.total_steps is None),
+            "give the run's length with either --iterations or --total_steps.",
+        )
+        for name, value in self.as_dict().items():
+            try:
+                json.dumps(value, allow_nan=False)
+            except (TypeError, ValueError) as error:
+                raise BadInput(f"--{name} must be plain JSON data: {error}.") from None
+
+    def workers(self, most: int) -> int:
+        """Return how many rollout processes to start, when there is work for `most`."""
+        return min(most, self.num_workers or usable_cores())
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
