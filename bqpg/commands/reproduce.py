@@ -1,0 +1,92 @@
+"""`bqpg reproduce`: run a study from scratch, or redraw its figures from saved data."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bqpg.errors import BadInput, RunFailed, require
+from bqpg.experiments import data, figures, reproduction, studies
+from bqpg.experiments.scheduling import PoolOptions, owning, run_all
+from bqpg.settings import setting
+from bqpg.settings.flags import Parser
+
+GROUP = "reproduction"
+COMMITTED = "results"
+
+
+@dataclass(frozen=True, init=False)
+class Options(PoolOptions):
+    size: studies.Size = setting("laptop", "a minute, what results/ holds, or in full", GROUP)
+    runs: str = setting("runs", "the run folders go in this folder's NAME-SIZE", GROUP)
+    results: str | None = setting(
+        None, "data and figures go in this folder's NAME; by default, beside the runs", GROUP
+    )
+    dry_run: bool = setting(False, "list the trials and their cost, and stop", GROUP)
+    redraw: bool = setting(False, f"only draw, from the data in --results or {COMMITTED}/", GROUP)
+
+
+def main(words: Sequence[str]) -> None:
+    parser = Parser(
+        "bqpg reproduce",
+        "Run a study, save its data and draw its figures.\n"
+        "Finished trials are skipped and broken ones resume, so it is safe to run again.",
+    )
+    parser.add_argument(
+        "name", metavar="NAME", help=f"{', '.join(studies.names())}; or all, with --redraw"
+    )
+    parser.add_argument(
+        "--only",
+        metavar="LABEL=VALUE[,VALUE]",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="run only the trials with these labels",
+    )
+    parser.add_settings(Options)
+    typed = vars(parser.parse(words))
+    name, only = typed.pop("name").replace("-", "_"), typed.pop("only")
+    options = Options(**typed)
+    if options.redraw:
+        _redraw(name, Path(options.results or COMMITTED))
+    else:
+        _reproduce(name, only, options)
+
+
+def _redraw(name: str, results: Path) -> None:
+    saved = [each for each in studies.names() if (results / each / data.TRIALS).exists()]
+    require(saved or name != "all", f"there is nothing to draw: {results} holds no study's data.")
+    for each in saved if name == "all" else [name]:
+        reproduction.draw(each, results / each)
+        print(f"Drew {results / each}")
+
+
+def _reproduce(name: str, only: Sequence[str], options: Options) -> None:
+    trials = reproduction.plan(name, options.size)
+    chosen = reproduction.matching(trials, only)
+    root = Path(options.runs).expanduser() / f"{name}-{options.size}"
+    results = Path(options.results or root / COMMITTED).expanduser() / name
+    print(f"{name}, {options.size} size: {reproduction.cost(chosen, root)}.", flush=True)
+    if options.dry_run:
+        for trial in chosen:
+            print(" ".join(f"{label}={value}" for label, value in trial.labels.items()))
+        return
+    figures.require_matplotlib()
+    pool = options.open()
+    with owning(root):
+        try:
+            results.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise BadInput(f"cannot make {results}: {error.strerror}.") from None
+        run_all(chosen, root, len(chosen), pool)
+        runs = [data.Record.of_trial(trial, root / trial.name) for trial in trials]
+        reproduction.export(name, options.size, runs, results)
+    failed = [
+        (trial, run) for trial, run in zip(trials, runs, strict=True) if run.status == data.FAILED
+    ]
+    for trial, run in failed:
+        print(f"Failed: {trial.name}: {run.error}", file=sys.stderr)
+    reproduction.draw(name, results)
+    print(f"Data and figures: {results} ({data.headcount(runs)})")
+    if failed:
+        raise RunFailed(f"{len(failed)} of the trials failed. The same command tries them again.")

@@ -1,0 +1,95 @@
+"""Keeping a pool busy with the trials that are not yet finished."""
+
+import signal
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+from typing import NoReturn, Protocol
+
+import filelock
+
+from bqpg.errors import BadInput, Interrupted
+from bqpg.experiments.trials import Trial, read_outcome
+from bqpg.runs.signals import STOP_SIGNALS
+from bqpg.settings import Settings, setting
+from bqpg.settings.run import usable_cores
+
+GROUP = "where trials run"
+
+
+class Pool(Protocol):
+    slots: int  # trials that it runs at once
+
+    def submit(self, trial: Trial, folder: Path) -> None: ...
+
+    def wait(self) -> tuple[Trial, Path]:
+        """Return a submitted trial once it has ended and its folder holds its outcome."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, init=False)
+class PoolOptions(Settings):
+    parallel: int = setting(0, "trials at once; 0 for one a core", GROUP, ge=0, le=10_000)
+
+    def open(self) -> Pool:
+        from bqpg.experiments.local import LocalPool
+
+        return LocalPool(self.parallel or usable_cores())
+
+
+def run_all(trials: Iterable[Trial], root: Path, total: int, pool: Pool) -> None:
+    """Run each unfinished trial in root/NAME, and report each end on standard error.
+
+    The next trial is drawn only when a slot is free, so a search can use the latest results.
+    """
+    waiting, running, ended = iter(trials), 0, 0
+    with closing(pool), _stopping_on_signals():
+        while True:
+            while running < pool.slots and (trial := next(waiting, None)):
+                if trial.is_finished(root / trial.name):
+                    ended += 1
+                else:
+                    pool.submit(trial, root / trial.name)
+                    running += 1
+            if not running:
+                return
+            trial, folder = pool.wait()
+            running, ended = running - 1, ended + 1
+            outcome = read_outcome(folder)
+            verdict = f"FAILED: {outcome['error']}" if outcome["error"] else "finished"
+            cost = f"{outcome['cpu_seconds']:.0f} s"
+            print(f"[{ended}/{total}] {trial.name} ({cost}) {verdict}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def owning(root: Path) -> Iterator[None]:
+    """Make the folder, and keep a second command from running the same trials in it."""
+    lock = filelock.FileLock(root / ".lock")
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise BadInput(f"another process is running trials in {root}.") from None
+    except OSError as error:
+        raise BadInput(f"cannot write in {root}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _stopping_on_signals() -> Iterator[None]:
+    def stop(number: int, frame: FrameType | None) -> NoReturn:
+        raise Interrupted(number, "stopped. Run the same command again to go on.")
+
+    before = {number: signal.signal(number, stop) for number in STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,31 @@
+"""The studies that `bqpg reproduce NAME` runs, one module each, found by name.
+
+A study has a docstring, whose first line is its summary, and:
+
+    trials(size) -> list[Trial]     for "smoke", "laptop" or "paper", in the order to run them
+    draw(runs, folder) -> None      figures and tables from the saved records alone
+    KEEP                            the metrics to save; None for all
+
+A module whose name starts with an underscore is not a study.
+"""
+
+import importlib
+import pkgutil
+from types import ModuleType
+from typing import Literal
+
+from bqpg.errors import require, suggestion
+
+Size = Literal["smoke", "laptop", "paper"]
+
+
+def names() -> list[str]:
+    return sorted(m.name for m in pkgutil.iter_modules(__path__) if not m.name.startswith("_"))
+
+
+def load(name: str) -> ModuleType:
+    require(
+        name in names(),
+        f"unknown study {name}.{suggestion(name, names())} The studies are {', '.join(names())}.",
+    )
+    return importlib.import_module(f"{__name__}.{name}")
