@@ -1,0 +1,150 @@
+"""One iteration of evolution strategies: play, score, precondition, step."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from bqpg.errors import require
+from bqpg.evolution import update
+from bqpg.evolution.config import ESConfig
+from bqpg.evolution.network import forward
+from bqpg.evolution.novelty import Features, Novelty
+from bqpg.evolution.population import Episodes, Population, perturbation
+from bqpg.evolution.problem import EnvFactory, Problem
+from bqpg.evolution.wasserstein import wasserstein_natural_gradient
+from bqpg.runs.learner import Metrics, Report
+from bqpg.seeding import derive_seed, numpy_stream
+
+
+class EvolutionLearner:
+    def __init__(self, config: ESConfig, env: EnvFactory | None = None, **others: Any) -> None:
+        require(not others, f"evolution strategies take only the part env; got {sorted(others)}.")
+        self.config = config
+        problem = Problem(config, env)
+        self.population = Population(problem)
+        self.theta = problem.network.initial(numpy_stream(config.seed, "policy"))
+        self.moments = np.zeros((2, len(self.theta)))
+        self.damping = update.Damping(config.damping)
+        self.fallbacks = 0
+        # The mean return before the last step, and the gain that the step should bring.
+        self.forecast = (0.0, 0.0)
+        self.novelty: Novelty | None = None
+        if config.novelty_weight:
+            rng = numpy_stream(config.seed, "novelty features")
+            self.novelty = Novelty(Features.draw(problem.embedding_size, rng))
+
+    def iterate(self, iteration: int) -> Report:
+        config = self.config
+        seed = derive_seed(config.seed, "population", iteration)
+        began = time.perf_counter()
+        episodes = self.population.play(self.theta, seed)
+        time_rollout = time.perf_counter() - began
+
+        returns = episodes.returns[:-1]
+        metrics: Metrics = {"return_unperturbed": episodes.returns[-1]}
+        pairs = range(config.num_pairs)
+        noise = np.stack([perturbation(seed, pair, len(self.theta))[0] for pair in pairs])
+        fitness = self.fitness(episodes, iteration)
+        direction = update.antithetic_gradient(fitness, noise, config.sigma)
+        if config.wasserstein:
+            direction, extra = self.precondition(direction, episodes, noise, iteration)
+            metrics |= extra
+        direction = update.rescale(direction, config.clip)
+        step, self.moments = update.adam_step(self.moments, direction, iteration, config.lr)
+        self.theta = self.theta + step
+        slope = update.antithetic_gradient(returns, noise, config.sigma)
+        self.forecast = (float(returns.mean()), float(slope @ step))
+        metrics["step_norm"] = np.linalg.norm(step)
+        return Report(int(episodes.lengths.sum()), returns.tolist(), time_rollout, metrics)
+
+    def fitness(self, episodes: Episodes, iteration: int) -> np.ndarray:
+        """(1 - beta) return + beta novelty, each standardised over the population."""
+        fitness, beta = update.standardise(episodes.returns[:-1]), self.config.novelty_weight
+        if self.novelty is None:
+            return fitness
+        rng = numpy_stream(self.config.seed, "novelty", iteration)
+        novelty = self.novelty.update(episodes.embeddings[:-1], episodes.embeddings[-1], rng)
+        return (1 - beta) * fitness + beta * update.standardise(novelty)
+
+    def precondition(
+        self, gradient: np.ndarray, episodes: Episodes, noise: np.ndarray, iteration: int
+    ) -> tuple[np.ndarray, Metrics]:
+        """Adjust the damping by how the last step turned out, then apply the metric."""
+        config, began = self.config, time.perf_counter()
+        before, predicted = self.forecast
+        ratio = update.gain_ratio(float(episodes.returns[:-1].mean()) - before, predicted)
+        if config.adaptive_damping and iteration > 1:
+            self.damping = self.damping.after(ratio)
+        natural = wasserstein_natural_gradient(
+            gradient,
+            episodes.embeddings[:-1],
+            update.antithetic_scores(noise, config.sigma),
+            rng=numpy_stream(config.seed, "basis", iteration),
+            num_basis=config.basis_size(iteration),
+            damping=self.damping.value,
+            log_bandwidth=config.log_bandwidth,
+            diagonal_damping=config.diagonal_damping,
+            correction=config.correction,
+        )
+        self.fallbacks += natural.fell_back
+        return natural.direction, {
+            "wasserstein_bandwidth": natural.bandwidth,
+            "wasserstein_basis": config.basis_size(iteration),
+            "wasserstein_damping": self.damping.value,
+            "wasserstein_gain_ratio": ratio,
+            "wasserstein_fallbacks": self.fallbacks,
+            "time_wasserstein": time.perf_counter() - began,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "theta": self.theta,
+            "moments": self.moments,
+            "damping": self.damping._asdict(),
+            "fallbacks": self.fallbacks,
+            "forecast": self.forecast,
+            "novelty": self.novelty.state_dict() if self.novelty else None,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.theta, self.moments = state["theta"], state["moments"]
+        self.damping = update.Damping(**state["damping"])
+        self.fallbacks, self.forecast = state["fallbacks"], state["forecast"]
+        if self.novelty:
+            self.novelty.load_state_dict(state["novelty"])
+
+    def close(self) -> None:
+        self.population.close()
+
+
+class EvolvedAgent:
+    """The unperturbed policy. Unless deterministic, it adds the action noise of training."""
+
+    def __init__(self, problem: Problem, theta: np.ndarray) -> None:
+        self.problem = problem
+        self.layers = problem.network.unpack(theta[None].astype(np.float32))
+        self.rng = numpy_stream(problem.config.seed, "agent")
+
+    def reset(self, seed: int | None = None) -> None:
+        if seed is not None:
+            self.rng = np.random.default_rng(seed)
+
+    def __call__(self, observation: Any, deterministic: bool = True) -> np.ndarray:
+        flat, size = self.problem.flat(observation), self.problem.network.sizes[0]
+        require(len(flat) == size, f"an observation must hold {size} numbers; got {len(flat)}.")
+        noise = 0.0 if deterministic else self.problem.config.action_noise
+        outputs = forward(self.layers, flat[None])
+        return self.problem.actions(outputs + self.rng.normal(0, noise, outputs.shape))[0]
+
+
+def restore(
+    config: ESConfig,
+    state: Mapping[str, Any],
+    render_mode: str | None = None,
+    env: EnvFactory | None = None,
+) -> tuple[gymnasium.Env, EvolvedAgent]:
+    problem = Problem(config, env)
+    return problem.make(render_mode), EvolvedAgent(problem, state["theta"])

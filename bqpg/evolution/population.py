@@ -1,0 +1,128 @@
+"""Playing a population's episodes on every core.
+
+With n pairs, members 2i and 2i + 1 are theta + sigma xi_i and theta - sigma xi_i, and member 2n is
+theta itself. A pair's xi, reset and action noise follow from the iteration's seed and i, so no
+perturbation is sent between processes, and the result does not depend on how members are shared.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bqpg.envs.workers import WorkerPool, shares
+from bqpg.errors import RunFailed, require
+from bqpg.evolution.network import forward
+from bqpg.evolution.novelty import NUM_FEATURES
+from bqpg.evolution.problem import Problem
+from bqpg.evolution.simulators import GymSimulator, Simulator, WallSimulator
+
+MAX_BLOCK = 100_000_000  # numbers in one array
+
+
+class Episodes(NamedTuple):
+    """A row for each member."""
+
+    returns: np.ndarray
+    lengths: np.ndarray
+    embeddings: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Episodes"]) -> "Episodes":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def perturbation(seed: int, pair: int, size: int) -> tuple[np.ndarray, np.random.Generator]:
+    """A pair's xi, and the stream from which its reset and action noise come next."""
+    rng = np.random.default_rng([seed, pair])
+    return rng.standard_normal(size), rng
+
+
+class Player:
+    """Plays one worker's members, as many at a time as its simulator holds."""
+
+    def __init__(self, problem: Problem, members: range) -> None:
+        self.problem, self.members = problem, members
+        self.simulator: Simulator = (
+            WallSimulator(problem) if problem.is_wall else GymSimulator(problem, len(members))
+        )
+
+    def play(self, theta: np.ndarray, seed: int) -> Episodes:
+        size = self.simulator.capacity
+        batches = [self.members[i : i + size] for i in range(0, len(self.members), size)]
+        return Episodes.joined([self._play(*self._draw(theta, seed, batch)) for batch in batches])
+
+    def close(self) -> None:
+        self.simulator.close()
+
+    def _draw(
+        self, theta: np.ndarray, seed: int, batch: range
+    ) -> tuple[np.ndarray, list[int], np.ndarray]:
+        """Each member's parameters, reset seed and (horizon, action size) noise."""
+        config, shape = self.problem.config, (self.problem.horizon, self.problem.network.sizes[-1])
+        members = []
+        for pair in range(batch[0] // 2, batch[-1] // 2 + 1):
+            xi, rng = perturbation(seed, pair, len(theta))
+            on = float(pair < config.num_pairs)
+            reset, noise = int(rng.integers(2**31)), rng.normal(0, on * config.action_noise, shape)
+            members += [(theta + sign * config.sigma * xi, reset, noise) for sign in (on, -on)]
+        parameters, resets, noises = zip(*members[batch[0] % 2 :][: len(batch)], strict=True)
+        return np.array(parameters, np.float32), list(resets), np.array(noises)
+
+    def _play(self, parameters: np.ndarray, resets: list[int], noises: np.ndarray) -> Episodes:
+        problem, count, kind = self.problem, len(resets), self.problem.config.embedding
+        layers = problem.network.unpack(parameters)
+        observations = self.simulator.reset(resets)
+        rewards = np.zeros((count, problem.horizon))
+        lengths, running = np.zeros(count, int), np.ones(count, bool)
+        states = []
+        for t in range(problem.horizon):
+            actions = problem.actions(forward(layers, observations) + noises[:, t])
+            lengths += running
+            observations, rewards[:, t], running = self.simulator.step(actions, running)
+            if kind == "states":
+                states.append(observations.copy())
+            if not running.any():
+                break
+        if not (np.isfinite(rewards).all() and np.isfinite(observations).all()):
+            raise RunFailed("the environment returned a reward or observation that is not finite.")
+        to_go = rewards[:, ::-1].cumsum(axis=1)[:, ::-1]
+        if kind == "reward_to_go":
+            return Episodes(to_go[:, 0], lengths, to_go)
+        padding = problem.horizon - len(states) if kind == "states" else 1
+        return Episodes(to_go[:, 0], lengths, np.hstack(states + [observations] * padding))
+
+
+class Population:
+    """The workers, each with a fixed share of the members."""
+
+    def __init__(self, problem: Problem) -> None:
+        require_room(problem)
+        members = 2 * problem.config.num_pairs + 1
+        parts = shares(members, problem.config.workers(members))
+        self.pool = WorkerPool(lambda index: Player(problem, parts[index]), len(parts))
+
+    def play(self, theta: np.ndarray, seed: int) -> Episodes:
+        return Episodes.joined(self.pool.call("play", theta, seed))
+
+    def close(self) -> None:
+        self.pool.close()
+
+
+def require_room(problem: Problem) -> None:
+    config, network = problem.config, problem.network
+    members = 2 * config.num_pairs + 1
+    batch = min(members, (WallSimulator if problem.is_wall else GymSimulator).capacity)
+    embedded = max(members, NUM_FEATURES if config.novelty_weight else 0)
+    blocks = {
+        "--num_pairs or --hidden_sizes": members * network.num_parameters,
+        "--hidden_sizes": batch * network._replace(toeplitz=False).num_parameters,
+        "--num_pairs, --embedding or time limit": embedded * problem.embedding_size,
+        "time limit": batch * problem.horizon * network.sizes[-1],
+    }
+    for cause, size in blocks.items():
+        require(
+            size <= MAX_BLOCK,
+            f"this needs an array of {size:,} numbers, and the limit is {MAX_BLOCK:,}. "
+            f"Choose a smaller {cause}.",
+        )

@@ -1,0 +1,64 @@
+"""A task as evolution strategies see it: flat observations, actions within ±1, and a horizon."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, flatdim, flatten
+
+from bqpg.envs.making import make_env, time_limits, with_episode_cap
+from bqpg.errors import require
+from bqpg.evolution.config import ESConfig
+from bqpg.evolution.network import Network
+from bqpg.evolution.tasks import ANT_WALL, POINT_WALL
+
+EnvFactory = Callable[[], gymnasium.Env]
+
+
+class Problem:
+    """The settings' task, or the one that `factory` makes, and the network that fits it."""
+
+    def __init__(self, config: ESConfig, factory: EnvFactory | None = None) -> None:
+        self.config, self.factory = config, factory
+        with closing(self.make()) as env:
+            actions, self.observation_space = env.action_space, env.observation_space
+            self.horizon: int = min(limit._max_episode_steps for limit in time_limits(env))
+            self.is_wall = not factory and getattr(env.spec, "id", "") in (POINT_WALL, ANT_WALL)
+        task = "your environment" if factory else f"--env_name {config.env_name}"
+        require(
+            isinstance(actions, Box) and np.issubdtype(actions.dtype, np.floating),
+            f"bqpg es needs continuous actions, and {task} has {actions}.",
+        )
+        require(
+            self.observation_space.is_np_flattenable,
+            f"bqpg es needs observations of one size, and {task} has {self.observation_space}.",
+        )
+        assert isinstance(actions, Box)
+        self.action_space = actions
+        bounded = actions.bounded_below & actions.bounded_above
+        low, high = np.where(bounded, actions.low, -1), np.where(bounded, actions.high, 1)
+        self.centre, self.radius = high / 2 + low / 2, high / 2 - low / 2
+        sizes = (flatdim(self.observation_space), *config.hidden_sizes, flatdim(actions))
+        self.network = Network(sizes, toeplitz=config.policy == "toeplitz")
+
+    def make(self, render_mode: str | None = None) -> gymnasium.Env:
+        name, kwargs = self.config.env_name, self.config.env_kwargs
+        env = self.factory() if self.factory else make_env(name, kwargs, render_mode)
+        return with_episode_cap(env, self.config.episode_cap)
+
+    @property
+    def embedding_size(self) -> int:
+        state = self.network.sizes[0]
+        sizes = {"reward_to_go": self.horizon, "final_state": state, "states": self.horizon * state}
+        return sizes[self.config.embedding]
+
+    def flat(self, observation: Any) -> np.ndarray:
+        return np.asarray(flatten(self.observation_space, observation))
+
+    def actions(self, outputs: np.ndarray) -> np.ndarray:
+        """Stretch rows of outputs from ±1 to the task's bounds, where it has both, and clip."""
+        space = self.action_space
+        stretched = self.centre + self.radius * outputs.reshape(-1, *space.shape)
+        return stretched.clip(space.low, space.high).astype(space.dtype)
