@@ -82,7 +82,7 @@ class Config(RunSettings):
     svd_oversampling: int = setting(2, "extra columns in the randomized SVD", BQ, ge=0, le=2048)
     svd_power_iterations: int = setting(0, "its power iterations", BQ, ge=0, le=100)
     svd_warm_start: bool = setting(False, "start it from the last batch's result", BQ)
-    UAPG_samples: int = setting(0, "samples behind G in UAPG's spectrum; 0 for all", BQ, ge=0)
+    compare_to_mc: bool = setting(False, "log each step's cosine to MC's; costs a solve", BQ)
 
     lr: float = setting(7e-4, "step size of VanillaPG and NPG", UPDATE, ge=0)
     weight_decay: float = setting(1e-3, "of Adam on the policy", UPDATE, ge=0)

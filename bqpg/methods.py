@@ -16,9 +16,7 @@ class Method:
 
 
 METHODS = {
-    "pg": Method(
-        "bqpg", "bqpg.config:Config", "bqpg.trainer:Trainer", "bqpg.policies.agent:restore"
-    ),
+    "pg": Method("bqpg", "bqpg.config:Config", "bqpg.trainer:Trainer", "bqpg.agent:restore"),
     "es": Method(
         "bqpg es",
         "bqpg.evolution.config:ESConfig",

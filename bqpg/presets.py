@@ -32,6 +32,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "gradient_units": "mc",
         "UAPG_epsilon": 1.5,
         "svd_warm_start": True,
+        "compare_to_mc": True,
         "weight_decay": 0.0,
         "npg_step": "normalised",
         "cg_iterations": 15,

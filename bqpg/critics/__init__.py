@@ -1,0 +1,1 @@
+"""Value functions, and the targets that they turn rewards into."""

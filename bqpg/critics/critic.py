@@ -1,0 +1,40 @@
+"""What a critic offers, and the targets that any critic gives a batch."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from bqpg.batch import Batch
+from bqpg.critics.targets import Targets, advantage_estimates, standardised
+from bqpg.stateful import Stateful
+
+
+class Critic(Stateful, ABC):
+    @abstractmethod
+    def values(self, observations: Tensor, steps: Tensor) -> Tensor:
+        """Return V in float64, (n,), from observations (n, d) and steps into the episode (n,)."""
+
+    @abstractmethod
+    def fit(self, batch: Batch, targets: Targets, generator: torch.Generator) -> None: ...
+
+
+def targets_for(
+    batch: Batch,
+    critic: Critic,
+    gamma: float,
+    lam: float,
+    *,
+    use_advantages: bool = True,
+    standardise: bool = True,
+    bootstrap_timeouts: bool = True,
+) -> Targets:
+    values = critic.values(batch.observations, batch.steps)
+    over = batch.terminated if bootstrap_timeouts else batch.terminated | batch.timed_out
+    bootstraps = critic.values(batch.final_observations, batch.steps[batch.ends] + 1)
+    bootstraps = bootstraps.masked_fill(over[batch.ends], 0)
+    advantages = advantage_estimates(batch.rewards, values, bootstraps, batch.ends, gamma, lam)
+    nothing = torch.zeros_like(values)
+    returns = advantage_estimates(batch.rewards, nothing, bootstraps, batch.ends, gamma, 1.0)
+    scaled = standardised(advantages) if standardise else advantages
+    return Targets(scaled if use_advantages else returns, values, returns, advantages)

@@ -1,0 +1,1 @@
+"""Products with score, Jacobian and Fisher matrices, and conjugate gradients."""

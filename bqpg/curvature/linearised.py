@@ -1,0 +1,107 @@
+"""A policy, linearised once on a batch."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from bqpg.curvature.jacobian import FunctionJacobian, Jacobian
+from bqpg.curvature.mlp import MLPJacobian
+from bqpg.curvature.operator import Operator, symmetric
+from bqpg.policies.policy import Policy
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The policy at θ + step, measured on the batch."""
+
+    step: Tensor  # (p,)
+    outputs: Tensor  # (n, m) its distribution parameters z, in float64
+    log_ratios: Tensor  # (n, components) log π_new − log π_old of each action component
+    kl: float  # mean KL(old‖new)
+
+
+class LinearisedPolicy:
+    """The score, Fisher and Jacobian products of a policy at fixed parameters θ.
+
+    n samples, p parameters, m distribution parameters z. `inputs` are the policy's arguments, as
+    from `policy.inputs(batch)`. θ is the policy's own unless given.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        inputs: tuple[Tensor, ...],
+        actions: Tensor,
+        theta: Tensor | None = None,
+    ) -> None:
+        self.module, self.family = policy, policy.family
+        self.inputs, self.actions = inputs, actions
+        self.theta = policy.flat() if theta is None else theta
+        sizes = policy.mlp_sizes()
+        self.jacobian: Jacobian = (
+            MLPJacobian(self.theta, sizes, self.family.shared, *inputs)
+            if sizes
+            else FunctionJacobian(lambda theta: policy.outputs_at(theta, inputs), self.theta)
+        )
+        self.outputs = self.jacobian.outputs  # z, (n, m)
+        self.output_scores = self.family.score(self.outputs, actions)  # ∂ log π/∂z, (n, m)
+        self._metric_terms = self.family.metric_terms(self.outputs)[:, None]
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    def at(self, theta: Tensor) -> "LinearisedPolicy":
+        """Linearise at other parameters, on the same samples."""
+        return LinearisedPolicy(self.module, self.inputs, self.actions, theta)
+
+    @property
+    def scores(self) -> Operator:
+        """U, (p, n): column i is ∇θ log π(aᵢ|sᵢ)."""
+        return Operator(
+            self.theta,
+            extent=(len(self.theta), len(self)),
+            product=lambda weights: self.jacobian.combine(self.output_scores, weights),
+            adjoint=lambda block: self.jacobian.project(self.output_scores, block),
+        )
+
+    def gradient(self, weights: Tensor) -> Tensor:
+        """Return Uw/n, the gradient of mean(w·π/π_old)."""
+        return self.scores @ (weights / len(self)).to(self.theta)
+
+    def fisher(self, damping: float = 0.0) -> Operator:
+        """G + damping·I, (p, p), where G = mean JᵢᵀMᵢJᵢ is the Hessian of mean KL."""
+
+        def metric(tangents: Tensor, rows: slice) -> Tensor:
+            return self.family.apply_metric(self._metric_terms[rows], tangents)
+
+        def product(block: Tensor) -> Tensor:
+            return self.jacobian.sandwich(metric, block) / len(self) + damping * block
+
+        return symmetric(self.theta, product)
+
+    def component_jvp(self, vector: Tensor) -> Tensor:
+        """Return the change in each action component's log-probability: (p,) -> (n, components)."""
+        changes = self.jacobian.jvp(vector) * self.output_scores
+        component = self.family.component.to(changes.device)
+        return changes @ torch.nn.functional.one_hot(component).to(changes)
+
+    def component_vjp(self, weights: Tensor) -> Tensor:
+        """The adjoint of `component_jvp`: (n, components) -> (p,)."""
+        return self.jacobian.vjp(weights[:, self.family.component] * self.output_scores)
+
+    def entropy(self) -> float:
+        return float(self.family.entropy(self.outputs).mean())
+
+    @torch.no_grad()
+    def moved(self, step: Tensor) -> Candidate:
+        """Measure the policy at θ + step. The policy's own weights are not touched."""
+        outputs = self.module.outputs_at(self.theta + step, self.inputs).double()
+        log_ratios = self.family.log_probs(outputs, self.actions) - self._log_probs
+        kl = self.family.kl(self.outputs.double(), outputs).mean()
+        return Candidate(step, outputs, log_ratios, float(kl))
+
+    @cached_property
+    def _log_probs(self) -> Tensor:
+        return self.family.log_probs(self.outputs.double(), self.actions)

@@ -1,0 +1,184 @@
+"""Jacobian products for a tanh MLP, as a few large matrix multiplications.
+
+Sample i's gradient in a layer is the outer product δᵢxᵢᵀ of its backpropagated cotangent and the
+layer's input. A single vector goes through the network's tangent and adjoint passes. A wide block
+is multiplied by those outer products instead, a chunk of samples at a time, which halves the
+arithmetic and stays in cache.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from bqpg.curvature.jacobian import Metric
+from bqpg.networks import split_layers
+
+WIDE = 4  # columns from which a block counts as wide
+CHUNK = 1 << 19  # numbers in a chunk's temporary arrays
+
+
+def forward(layers: Sequence[tuple[Tensor, Tensor]], inputs: Tensor) -> list[Tensor]:
+    """Return each layer's input, and then the network's output."""
+    values = [inputs]
+    for depth, (weight, bias) in enumerate(layers, start=1):
+        values.append(torch.addmm(bias, values[-1], weight.mT))
+        if depth < len(layers):
+            values[-1].tanh_()
+    return values
+
+
+def backward(
+    layers: Sequence[tuple[Tensor, Tensor]], inputs: Sequence[Tensor], cotangent: Tensor
+) -> Tensor:
+    """Return the flat gradient (p,) of Σ cotangent·output, given each layer's input."""
+    parts: list[Tensor] = []
+    for (weight, _), below in zip(reversed(layers), reversed(inputs), strict=True):
+        parts += [cotangent.sum(0), (cotangent.mT @ below).flatten()]
+        if below is not inputs[0]:
+            cotangent = _through_tanh(cotangent @ weight, below)
+    return torch.cat(parts[::-1])
+
+
+def _through_tanh(values: Tensor, activations: Tensor) -> Tensor:
+    """Return values·(1 − activations²), in one pass over memory."""
+    return torch.ops.aten.tanh_backward.default(values, activations)
+
+
+class MLPJacobian:
+    """The Jacobian of [MLP(x), s] in θ = [s, the MLP's parameters], for s of size `shared`."""
+
+    def __init__(self, theta: Tensor, sizes: Sequence[int], shared: int, inputs: Tensor) -> None:
+        self.sizes, self.shared, self.count = sizes, shared, len(inputs)
+        self.layers = split_layers(theta[shared:], sizes)
+        *self.inputs, last = forward(self.layers, inputs)
+        self.outputs = torch.cat([last, theta[:shared].expand(self.count, -1)], dim=1)
+
+    def jvp(self, vector: Tensor) -> Tensor:
+        return torch.cat([self._push(vector, rows) for rows in self._chunks(2 * max(self.sizes))])
+
+    def vjp(self, cotangent: Tensor) -> Tensor:
+        parts = [self._pull(cotangent[rows], rows) for rows in self._chunks(2 * max(self.sizes))]
+        return torch.stack(parts).sum(0)
+
+    def project(self, cotangent: Tensor, block: Tensor) -> Tensor:
+        if block.shape[1] < WIDE:
+            return torch.stack([(self.jvp(v) * cotangent).sum(1) for v in block.mT], dim=1)
+        own, shared = cotangent.split([self.sizes[-1], self.shared], dim=1)
+        weights = self._by_layer(block)
+        result = shared @ block[: self.shared]
+        for rows in self._chunks(block.shape[1] * max(self.sizes[1:])):
+            deltas = self._deltas(own[rows, None], rows)
+            result[rows] += self._push_block(weights, deltas, rows)[..., 0]
+        return result
+
+    def combine(self, cotangent: Tensor, weights: Tensor) -> Tensor:
+        if weights.shape[1] < WIDE:
+            return torch.stack([self.vjp(cotangent * w[:, None]) for w in weights.mT], dim=1)
+        own, shared = cotangent.split([self.sizes[-1], self.shared], dim=1)
+        totals = self._zero_totals(weights.shape[1])
+        for rows in self._chunks(weights.shape[1] * max(self.sizes[1:])):
+            deltas = self._deltas(own[rows, None], rows)
+            self._pull_block(totals, deltas, weights[rows, :, None], rows)
+        return self._flat(shared.mT @ weights, totals)
+
+    def sandwich(self, metric: Metric, block: Tensor) -> Tensor:
+        if block.shape[1] < WIDE:
+            return torch.stack([self._sandwich(metric, v) for v in block.mT.contiguous()], dim=1)
+        columns, width = block.shape[1], self.sizes[-1]
+        weights, totals = self._by_layer(block), self._zero_totals(columns)
+        shared = torch.zeros_like(block[: self.shared])
+        identity = torch.eye(width, dtype=block.dtype, device=block.device)
+        for rows in self._chunks(columns * max(self.sizes[1:])):
+            deltas = self._deltas(identity.expand(rows.stop - rows.start, -1, -1), rows)
+            own = self._push_block(weights, deltas, rows)
+            rest = block[: self.shared].mT.expand(len(own), -1, -1)
+            image = metric(torch.cat([own, rest], dim=2), rows)
+            self._pull_block(totals, deltas, image[..., :width].contiguous(), rows)
+            shared += image[..., width:].sum(0).mT
+        return self._flat(shared, totals)
+
+    def energy(self, cotangent: Tensor, generator: torch.Generator) -> Tensor:
+        """Exact, since ‖δxᵀ‖² = ‖δ‖²‖x‖²."""
+        own, shared = cotangent.split([self.sizes[-1], self.shared], dim=1)
+        total = shared.square().sum()
+        for rows in self._chunks(2 * max(self.sizes)):
+            for delta, inputs in zip(self._deltas(own[rows, None], rows), self.inputs, strict=True):
+                total += delta.square().sum((1, 2)) @ (inputs[rows].square().sum(1) + 1)
+        return total
+
+    def _chunks(self, numbers_a_sample: int) -> Iterator[slice]:
+        size = max(32, CHUNK // numbers_a_sample)
+        return (slice(at, min(at + size, self.count)) for at in range(0, self.count, size))
+
+    # One vector: tangent and adjoint passes.
+
+    def _push(self, vector: Tensor, rows: slice) -> Tensor:
+        changes = split_layers(vector[self.shared :], self.sizes)
+        tangent = None
+        for inputs, (weight, _), (d_weight, d_bias) in zip(
+            self.inputs, self.layers, changes, strict=True
+        ):
+            direct = torch.addmm(d_bias, inputs[rows], d_weight.mT)
+            if tangent is not None:
+                direct.addmm_(_through_tanh(tangent, inputs[rows]), weight.mT)
+            tangent = direct
+        return torch.cat([direct, vector[: self.shared].expand(len(direct), -1)], dim=1)
+
+    def _pull(self, cotangent: Tensor, rows: slice) -> Tensor:
+        own, shared = cotangent.split([self.sizes[-1], self.shared], dim=1)
+        inputs = [values[rows] for values in self.inputs]
+        return torch.cat([shared.sum(0), backward(self.layers, inputs, own)])
+
+    def _sandwich(self, metric: Metric, vector: Tensor) -> Tensor:
+        total = torch.zeros_like(vector)
+        for rows in self._chunks(2 * max(self.sizes)):
+            total += self._pull(metric(self._push(vector, rows)[:, None], rows)[:, 0], rows)
+        return total
+
+    # A wide block: r cotangents for each of c samples, against k columns.
+
+    @cached_property
+    def _augmented(self) -> list[Tensor]:
+        """Each layer's input with a column of ones, so that the bias is one more weight."""
+        return [torch.nn.functional.pad(values, (0, 1), value=1) for values in self.inputs]
+
+    def _deltas(self, cotangents: Tensor, rows: slice) -> list[Tensor]:
+        """Backpropagate (c, r, outputs) to every layer: (c, r, its width) each."""
+        deltas = [cotangents]
+        for (weight, _), inputs in zip(self.layers[:0:-1], self.inputs[:0:-1], strict=True):
+            deltas.append(_through_tanh(deltas[-1] @ weight, inputs[rows, None]))
+        return deltas[::-1]
+
+    def _by_layer(self, block: Tensor) -> list[Tensor]:
+        """Rearrange (p, k) as one (k·width, inputs + 1) matrix for each layer."""
+        layers = split_layers(block[self.shared :].mT, self.sizes)
+        return [torch.cat([weight, bias[..., None]], 2).flatten(0, 1) for weight, bias in layers]
+
+    def _zero_totals(self, columns: int) -> list[Tensor]:
+        return [w.new_zeros(columns * len(w), w.shape[1] + 1) for w, _ in self.layers]
+
+    def _flat(self, shared: Tensor, totals: list[Tensor]) -> Tensor:
+        """Undo `_by_layer`."""
+        parts = [shared.mT]
+        for total, width in zip(totals, self.sizes[1:], strict=True):
+            layer = total.unflatten(0, (-1, width))
+            parts += [layer[..., :-1].flatten(1), layer[..., -1]]
+        return torch.cat(parts, dim=1).mT
+
+    def _push_block(self, weights: list[Tensor], deltas: list[Tensor], rows: slice) -> Tensor:
+        """Return Σ over layers of δᵀVx, (c, k, r)."""
+        terms = [
+            delta @ (inputs[rows] @ weight.mT).unflatten(1, (-1, delta.shape[2])).mT
+            for inputs, weight, delta in zip(self._augmented, weights, deltas, strict=True)
+        ]
+        return torch.stack(terms).sum(0).mT
+
+    def _pull_block(
+        self, totals: list[Tensor], deltas: list[Tensor], weights: Tensor, rows: slice
+    ) -> None:
+        """Add Σ over samples of (wδ)xᵀ to each layer's total, for weights (c, k, r)."""
+        for total, inputs, delta in zip(totals, self._augmented, deltas, strict=True):
+            spread = weights * delta if delta.shape[1] == 1 else weights @ delta
+            total.addmm_(spread.flatten(1).mT, inputs[rows])

@@ -1,0 +1,47 @@
+"""A matrix that is known only by its products."""
+
+from collections.abc import Callable
+
+import torch
+from linear_operator import LinearOperator
+from torch import Tensor
+
+Product = Callable[[Tensor], Tensor]  # (columns, k) -> (rows, k)
+
+
+class Operator(LinearOperator):
+    """`like` gives the type and device. With no `adjoint`, the matrix is symmetric."""
+
+    def __init__(
+        self,
+        like: Tensor,
+        *,
+        extent: tuple[int, int],
+        product: Product,
+        adjoint: Product | None = None,
+    ) -> None:
+        super().__init__(like, extent=extent, product=product, adjoint=adjoint)
+        self.like, self.extent, self.product, self.adjoint = like, extent, product, adjoint
+
+    def matmul(self, other: Tensor) -> Tensor:
+        """Multiply a vector or a block. Unlike the base class, this builds no autograd graph."""
+        if len(other) != self.extent[1]:
+            raise ValueError(f"cannot multiply shapes {self.extent} and {tuple(other.shape)}")
+        return self._matmul(other)
+
+    def _matmul(self, rhs: Tensor) -> Tensor:
+        return self.product(rhs) if rhs.ndim == 2 else self.product(rhs[:, None])[:, 0]
+
+    def _size(self) -> torch.Size:
+        return torch.Size(self.extent)
+
+    def _transpose_nonbatch(self) -> "Operator":
+        if self.adjoint is None:
+            return self
+        flipped = (self.extent[1], self.extent[0])
+        return Operator(self.like, extent=flipped, product=self.adjoint, adjoint=self.product)
+
+
+def symmetric(like: Tensor, product: Product) -> Operator:
+    """Return the symmetric operator on vectors shaped as `like`."""
+    return Operator(like, extent=(len(like), len(like)), product=product)

@@ -1,0 +1,79 @@
+"""Collecting batches on every core."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from bqpg.batch import Batch
+from bqpg.envs.collector import Collector, Plan
+from bqpg.envs.engine import Engine
+from bqpg.envs.normaliser import Normaliser
+from bqpg.envs.workers import WorkerPool, shares
+from bqpg.errors import RunFailed
+from bqpg.policies.policy import Policy
+
+
+class Rollouts:
+    """Workers that each run their environments for a whole batch, with no message for each step.
+
+    `engine(count)` makes an engine of that many environments. The policy must be on the CPU.
+    """
+
+    def __init__(
+        self,
+        engine: Callable[[int], Engine],
+        policy: Policy,
+        normaliser: Normaliser,
+        plan: Plan,
+        workers: int,
+    ) -> None:
+        self.normaliser, self.iteration = normaliser, 0
+        rows = shares(len(plan.quotas), workers)
+
+        def build(worker: int) -> Collector:
+            return Collector(engine(len(rows[worker])), copy.deepcopy(policy), plan, rows[worker])
+
+        self.pool = WorkerPool(build, workers)
+
+    def collect(
+        self, theta: torch.Tensor, iteration: int, update_statistics: bool = True
+    ) -> tuple[Batch, list[float]]:
+        """Return a batch on θ's device, and the returns of the episodes that ended in it."""
+        parts = self.pool.call("collect", theta.cpu().numpy(), self.normaliser, iteration)
+        self.iteration = iteration
+        fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        _require_finite(fields)
+        returns, raw = fields.pop("returns").tolist(), fields["observations"]
+        normalise = self.normaliser.frozen()
+        for name in ("observations", "final_observations"):
+            fields[name] = normalise(fields[name])
+        if update_statistics:
+            self.normaliser.update(raw)
+        tensors = {name: torch.from_numpy(array).to(theta.device) for name, array in fields.items()}
+        return Batch(**tensors), returns
+
+    def state_dict(self) -> dict[str, Any]:
+        states = [state for part in self.pool.call("get_state") for state in part]
+        return {"environments": states, "iteration": self.iteration}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.iteration = state["iteration"]
+        self.pool.call("set_state", state["environments"], self.iteration)
+
+    def close(self) -> None:
+        self.pool.close()
+
+
+def _require_finite(fields: Mapping[str, np.ndarray]) -> None:
+    blamed = {
+        "observations": "the environment returned an observation",
+        "actions": "the policy gave an action",
+        "final_observations": "the environment returned an observation",
+        "rewards": "the environment returned a reward",
+    }
+    for name, what in blamed.items():
+        if not np.isfinite(fields[name]).all():
+            raise RunFailed(f"{what} that is NaN or infinite.")

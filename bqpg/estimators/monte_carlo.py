@@ -1,0 +1,21 @@
+"""The Monte Carlo policy gradient, Uy/n (Williams, 1992)."""
+
+import torch
+
+from bqpg.batch import Batch
+from bqpg.critics.critic import Critic
+from bqpg.critics.targets import Targets
+from bqpg.curvature.linearised import LinearisedPolicy
+from bqpg.estimators.estimate import Estimate, Estimator, weighted
+
+
+class MonteCarlo(Estimator):
+    def estimate(
+        self,
+        batch: Batch,
+        targets: Targets,
+        critic: Critic,
+        policy: LinearisedPolicy,
+        generator: torch.Generator,
+    ) -> Estimate:
+        return weighted(policy, targets.y)

@@ -1,0 +1,70 @@
+"""The posterior over the policy gradient (Ghavamzadeh and Engel, 2007; Akella et al., 2021).
+
+With K = c₁K_s + c₂K_f and B = c₁K_s + σ²I:
+
+    α = (K + σ²I)⁻¹y
+    mean                          L = c₂Uα
+    covariance                    C = c₂G − c₂²U(K + σ²I)⁻¹Uᵀ
+    natural gradient's precision  (G⁻¹CG⁻¹)⁻¹ = G/c₂ + UB⁻¹Uᵀ
+"""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from bqpg.curvature.cg import Solution, conjugate_gradients
+from bqpg.curvature.operator import Operator, symmetric
+from bqpg.estimators.woodbury import Woodbury
+
+
+@dataclass(frozen=True)
+class Posterior:
+    alpha: Tensor  # (n,)
+    mean: Tensor  # (p,)
+    covariance: Operator
+    precision: Operator
+    natural: Solution | None = None  # G⁻¹L, where it comes for nothing
+
+
+def truncated_posterior(
+    scores: Operator, fisher: Operator, loadings: Tensor, system: Woodbury, y: Tensor, c2: float
+) -> Posterior:
+    """The paper's form: K_f = nVVᵀ, for U ≈ PΛVᵀ of rank k, which also stands for U in C.
+
+    `loadings` (p, k) is PΛ/√n. `system` is K + σ²I, and its root's last k columns are √(c₂n)·V.
+    """
+    rank, like = loadings.shape[1], fisher.like
+    alpha = system.solve(y[:, None])[:, 0]
+    explained, information = system.explained(rank).to(like), system.information(rank).to(like)
+
+    def corrected(block: Tensor, core: Tensor) -> Tensor:
+        return fisher @ block + loadings @ (core @ (loadings.mT @ block))
+
+    return Posterior(
+        alpha,
+        mean=scores @ (c2 * alpha).to(like),
+        covariance=symmetric(like, lambda block: c2 * corrected(block, -explained)),
+        precision=symmetric(like, lambda block: corrected(block, information) / c2),
+    )
+
+
+def full_posterior(
+    scores: Operator, fisher: Operator, system: Woodbury, y: Tensor, c2: float, iterations: int
+) -> Posterior:
+    """The exact form, K_f = UᵀG⁻¹U, by the push-through identity. `system` is B.
+
+    G⁻¹L = (G/c₂ + UB⁻¹Uᵀ)⁻¹UB⁻¹y is one CG solve, and so is each product with C.
+    """
+    like = fisher.like
+
+    def whitened(block: Tensor) -> Tensor:
+        return scores @ system.solve(block.to(y)).to(like)
+
+    precision = symmetric(like, lambda block: fisher @ block / c2 + whitened(scores.mT @ block))
+
+    def covariance(block: Tensor) -> Tensor:
+        return fisher @ conjugate_gradients(precision.matmul, fisher @ block, iterations).x
+
+    natural = conjugate_gradients(precision.matmul, whitened(y[:, None])[:, 0], iterations)
+    alpha = system.solve((y - scores.mT @ natural.x)[:, None])[:, 0]
+    return Posterior(alpha, fisher @ natural.x, symmetric(like, covariance), precision, natural)

@@ -1,0 +1,1 @@
+"""Policies: a network's outputs as the parameters of an action distribution."""

@@ -1,0 +1,129 @@
+"""Action distributions, as pure functions of their parameters z, which have shape (…, m).
+
+Sampling is in NumPy, for the rollout workers. Everything that learning needs is in torch.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+LOG_2PI = math.log(2 * math.pi)
+
+
+class Family(Protocol):
+    width: int  # how much of z the network gives; the rest is the same in every state
+    shared: int  # the size of that rest
+    component: Tensor  # (m,) the action component that each entry of z governs
+
+    def log_probs(self, z: Tensor, actions: Tensor) -> Tensor:
+        """Return each action component's log-probability, (n, components)."""
+
+    def score(self, z: Tensor, actions: Tensor) -> Tensor:
+        """Return ∂ log π / ∂z, (n, m)."""
+
+    def kl(self, old: Tensor, new: Tensor) -> Tensor:
+        """Return KL(old‖new), (n,)."""
+
+    def entropy(self, z: Tensor) -> Tensor: ...
+
+    def metric_terms(self, z: Tensor) -> Tensor:
+        """Return what `apply_metric` needs to know of z, (n, m)."""
+
+    def apply_metric(self, terms: Tensor, tangent: Tensor) -> Tensor:
+        """Multiply tangents of z by the Fisher matrix in z. The arguments broadcast."""
+
+    def noise(self, stream: np.random.Generator, rows: int) -> np.ndarray:
+        """Draw the randomness for `rows` actions, (rows, width)."""
+
+    def sample(self, z: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Turn noise into actions, (n, components). Zero noise gives the likeliest ones."""
+
+
+class Gaussian:
+    """Independent normals: z = [μ, log σ]. The Fisher matrix in z is diag(1/σ², 2)."""
+
+    def __init__(self, size: int) -> None:
+        self.width = self.shared = size
+        self.component = torch.arange(size).repeat(2)
+
+    def log_probs(self, z: Tensor, actions: Tensor) -> Tensor:
+        mean, log_std = z.chunk(2, dim=-1)
+        return -(((actions - mean) * torch.exp(-log_std)).square() + LOG_2PI) / 2 - log_std
+
+    def score(self, z: Tensor, actions: Tensor) -> Tensor:
+        mean, log_std = z.chunk(2, dim=-1)
+        precision = torch.exp(-log_std)
+        standard = (actions - mean) * precision
+        return torch.cat([standard * precision, standard.square() - 1], dim=-1)
+
+    def kl(self, old: Tensor, new: Tensor) -> Tensor:
+        shift, growth = (new - old).chunk(2, dim=-1)
+        distance = (shift * torch.exp(-new[..., self.width :])).square()
+        return (growth + (torch.expm1(-2 * growth) + distance) / 2).sum(-1)
+
+    def entropy(self, z: Tensor) -> Tensor:
+        return (z[..., self.width :] + (1 + LOG_2PI) / 2).sum(-1)
+
+    def metric_terms(self, z: Tensor) -> Tensor:
+        log_std = z[..., self.width :]
+        return torch.cat([torch.exp(-2 * log_std), torch.full_like(log_std, 2)], dim=-1)
+
+    def apply_metric(self, terms: Tensor, tangent: Tensor) -> Tensor:
+        return terms * tangent
+
+    def noise(self, stream: np.random.Generator, rows: int) -> np.ndarray:
+        return stream.standard_normal((rows, self.width), dtype=np.float32)
+
+    def sample(self, z: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return z[:, : self.width] + np.exp(z[:, self.width :]) * noise
+
+
+class Categorical:
+    """Independent choices: z = logits, side by side. The Fisher matrix in z is diag(p) − ppᵀ."""
+
+    shared = 0
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.sizes = list(sizes)
+        self.width = sum(sizes)
+        self.starts = np.cumsum([0, *sizes[:-1]]).tolist()
+        self.component = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
+
+    def _log_softmax(self, z: Tensor) -> Tensor:
+        return torch.cat([part.log_softmax(-1) for part in z.split(self.sizes, -1)], dim=-1)
+
+    def _columns(self, actions: Tensor) -> Tensor:
+        return actions + actions.new_tensor(self.starts)
+
+    def log_probs(self, z: Tensor, actions: Tensor) -> Tensor:
+        return self._log_softmax(z).gather(-1, self._columns(actions))
+
+    def score(self, z: Tensor, actions: Tensor) -> Tensor:
+        chosen = torch.zeros_like(z).scatter_(-1, self._columns(actions), 1)
+        return chosen - self.metric_terms(z)
+
+    def kl(self, old: Tensor, new: Tensor) -> Tensor:
+        log_old = self._log_softmax(old)
+        return (log_old.exp() * (log_old - self._log_softmax(new))).sum(-1)
+
+    def entropy(self, z: Tensor) -> Tensor:
+        log_p = self._log_softmax(z)
+        return -(log_p.exp() * log_p).sum(-1)
+
+    def metric_terms(self, z: Tensor) -> Tensor:
+        return self._log_softmax(z).exp()
+
+    def apply_metric(self, terms: Tensor, tangent: Tensor) -> Tensor:
+        parts = zip(terms.split(self.sizes, -1), tangent.split(self.sizes, -1), strict=True)
+        return torch.cat([p * (t - (p * t).sum(-1, keepdim=True)) for p, t in parts], dim=-1)
+
+    def noise(self, stream: np.random.Generator, rows: int) -> np.ndarray:
+        return stream.gumbel(size=(rows, self.width))
+
+    def sample(self, z: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        parts = np.split(z + noise, self.starts[1:], axis=1)
+        return np.stack([part.argmax(axis=1) for part in parts], axis=1)

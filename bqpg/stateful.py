@@ -1,0 +1,34 @@
+"""The base of the parts that a checkpoint saves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+
+class Stateful:
+    """Saves the attributes that `saved` names: values, or objects with a `state_dict` method.
+
+    Values may be tensors, arrays, numbers, strings and None, and lists and dicts of those. A saved
+    tensor is copied into the attribute's own, if it has one of that shape, so views stay valid.
+    Any other tensor comes back on the CPU.
+    """
+
+    saved: tuple[str, ...] = ()
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name) for name in self.saved}
+        return {
+            name: part.state_dict() if hasattr(part, "state_dict") else part
+            for name, part in parts.items()
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for name in self.saved:
+            part, value = getattr(self, name), state[name]
+            if hasattr(part, "load_state_dict"):
+                part.load_state_dict(value)
+            elif isinstance(part, Tensor) and part.shape == getattr(value, "shape", None):
+                part.detach().copy_(value)
+            else:
+                setattr(self, name, value)

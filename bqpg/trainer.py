@@ -1,0 +1,130 @@
+"""The policy-gradient loop: collect → targets → estimate → solve → rescale → step → record."""
+
+import logging
+import time
+from contextlib import closing
+from typing import Any
+
+import torch
+
+from bqpg import parts
+from bqpg.batch import Batch
+from bqpg.config import Config
+from bqpg.critics.critic import targets_for
+from bqpg.critics.targets import Targets, explained_variance
+from bqpg.curvature.linearised import LinearisedPolicy
+from bqpg.envs.snapshots import can_snapshot
+from bqpg.estimators.estimate import Estimate, Estimator, weighted
+from bqpg.estimators.gp import state_features
+from bqpg.estimators.monte_carlo import MonteCarlo
+from bqpg.runs.learner import Metrics, Report
+from bqpg.seeding import global_stream, torch_stream
+from bqpg.stateful import Stateful
+from bqpg.updates.direction import Direction, cosine
+from bqpg.updates.steps import Step
+
+
+class Trainer(Stateful):
+    """The keyword arguments are the user's own parts, as `bqpg.train` describes them."""
+
+    saved = ("policy", "normaliser", "critic", "estimator", "solver", "uapg", "rule", "rollouts")
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        env: parts.EnvFactory | None = None,
+        policy: parts.NetworkFactory | None = None,
+        estimator: Estimator | None = None,
+        state_kernel: Any = None,
+    ) -> None:
+        self.config, device = config, parts.device_for(config)
+        with closing(parts.env_for(config, env)) as example:
+            spaces = parts.spaces_for(config, example)
+            if not can_snapshot(example):
+                logging.getLogger("bqpg").warning(
+                    "this environment's state cannot be saved, so a resumed run goes on from fresh "
+                    "episodes. Give it get_state() and set_state(state) to resume exactly."
+                )
+        with global_stream(config.seed, "weights"):
+            self.policy = parts.policy_for(config, spaces, policy)
+            features = state_features(spaces.observation_size)
+            self.critic = parts.critic_for(config, spaces.observation_size, features, device)
+            self.estimator = estimator or parts.estimator_for(
+                config, features, state_kernel, device
+            )
+        self.rollouts = parts.rollouts_for(config, spaces, self.policy, env)
+        self.normaliser = self.rollouts.normaliser
+        self.policy.to(device)
+        self.solver = parts.solver_for(config, self.policy)
+        self.uapg = parts.rescaler_for(config)
+        self.rule = parts.step_rule_for(config, self.policy)
+
+    def iterate(self, iteration: int) -> Report:
+        began = time.perf_counter()
+        batch, returns = self.rollouts.collect(self.policy.flat(), iteration)
+        time_rollout = time.perf_counter() - began
+        return Report(len(batch), returns, time_rollout, self.update(batch, iteration))
+
+    def update(self, batch: Batch, iteration: int) -> Metrics:
+        generator = torch_stream(self.config.seed, "update", iteration)
+        targets = self.targets(batch)
+        policy = LinearisedPolicy(self.policy, self.policy.inputs(batch), batch.actions)
+        with global_stream(self.config.seed, "estimator", iteration):  # for users' own draws
+            estimate = self.estimator.estimate(batch, targets, self.critic, policy, generator)
+        direction = self.solver.solve(policy, estimate, generator)
+        if self.uapg:
+            direction = self.uapg.rescale(direction, estimate, generator)
+        step = self.rule.step(policy, estimate, direction)
+        if step.taken:
+            self.policy.assign(policy.theta + step.taken.step)
+        self.critic.fit(batch, targets, torch_stream(self.config.seed, "critic", iteration))
+
+        metrics = (
+            _diagnostics(policy, targets, estimate, step) | estimate.metrics | direction.metrics
+        )
+        if self.config.compare_to_mc and not isinstance(self.estimator, MonteCarlo):
+            metrics["step_cosine_to_mc"] = self._cosine_to_mc(policy, targets, direction, generator)
+        return metrics
+
+    def targets(self, batch: Batch) -> Targets:
+        return targets_for(
+            batch,
+            self.critic,
+            self.config.gamma,
+            self.config.tau,
+            use_advantages=self.config.advantage_flag,
+            standardise=self.config.standardise_advantages,
+            bootstrap_timeouts=self.config.bootstrap_timeouts,
+        )
+
+    def _cosine_to_mc(
+        self,
+        policy: LinearisedPolicy,
+        targets: Targets,
+        direction: Direction,
+        generator: torch.Generator,
+    ) -> float:
+        """Compare with Monte Carlo's direction on the same batch, in the update's own metric."""
+        solver = parts.plain_solver_for(self.config)
+        plain = solver.solve(policy, weighted(policy, targets.y), generator)
+        return cosine(direction.vector, plain.vector, plain.curvature)
+
+    def close(self) -> None:
+        self.rollouts.close()
+
+
+def _diagnostics(
+    policy: LinearisedPolicy, targets: Targets, estimate: Estimate, step: Step
+) -> Metrics:
+    return {
+        "kl": step.taken.kl if step.taken else 0.0,
+        "entropy": policy.entropy(),
+        "critic_explained_variance": explained_variance(
+            targets.values, targets.values + targets.advantages
+        ),
+        "gradient_norm": float(estimate.gradient.norm()),
+        "step_outcome": step.outcome,
+        "step_fraction": step.fraction,
+        "step_gain": estimate.surrogate(step.taken) if step.taken else 0.0,
+    }

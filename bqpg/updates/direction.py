@@ -1,0 +1,54 @@
+"""Solvers, which turn an estimate into the direction of the next step."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from linear_operator import LinearOperator
+from torch import Tensor
+
+from bqpg.curvature.cg import conjugate_gradients
+from bqpg.curvature.linearised import LinearisedPolicy
+from bqpg.estimators.estimate import Estimate
+from bqpg.stateful import Stateful
+
+
+@dataclass(frozen=True)
+class Direction:
+    vector: Tensor  # (p,) uphill, of any length
+    gradient: Tensor  # (p,) the right-hand side that it solves for
+    curvature: LinearOperator | None = None  # the matrix that measures a step; None for VanillaPG
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+
+class Solver(Stateful):
+    """The plain solver: the direction is the gradient."""
+
+    def solve(
+        self, policy: LinearisedPolicy, estimate: Estimate, generator: torch.Generator
+    ) -> Direction:
+        return Direction(estimate.gradient, estimate.gradient)
+
+
+@dataclass
+class NaturalSolver(Solver):
+    """d = (G + damping·I)⁻¹g (Kakade, 2002)."""
+
+    damping: float
+    iterations: int
+
+    def solve(
+        self, policy: LinearisedPolicy, estimate: Estimate, generator: torch.Generator
+    ) -> Direction:
+        fisher = policy.fisher(self.damping)
+        if estimate.natural is not None:
+            return Direction(estimate.natural, estimate.gradient, fisher)
+        solution = conjugate_gradients(fisher.matmul, estimate.gradient, self.iterations)
+        return Direction(solution.x, estimate.gradient, fisher, {"cg_residual": solution.residual})
+
+
+def cosine(first: Tensor, second: Tensor, metric: LinearOperator | None = None) -> float:
+    """Return the cosine of the angle between two vectors, in the given metric or the plain one."""
+    pair = torch.stack([first, second], dim=1)
+    products = pair.double().mT @ (pair if metric is None else metric @ pair).double()
+    return float(products[0, 1] / products.diagonal().prod().sqrt())

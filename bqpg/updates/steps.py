@@ -1,0 +1,99 @@
+"""Step rules, which decide how far to go along a direction. None of them touches the weights."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from bqpg.adam import Adam
+from bqpg.curvature.linearised import Candidate, LinearisedPolicy
+from bqpg.estimators.estimate import Estimate
+from bqpg.stateful import Stateful
+from bqpg.updates.direction import Direction
+from bqpg.updates.line_search import LineSearch
+
+
+@dataclass(frozen=True)
+class Step:
+    outcome: str  # accepted, overridden, rejected (by the line search) or skipped (no direction)
+    taken: Candidate | None = None
+    fraction: float = 0.0  # of the full step
+
+
+SKIPPED = Step("skipped")
+
+
+class StepRule(Stateful, ABC):
+    @abstractmethod
+    def step(self, policy: LinearisedPolicy, estimate: Estimate, direction: Direction) -> Step: ...
+
+
+def step_of_length(direction: Direction, squared_length: float) -> Tensor | None:
+    """Scale d so that dᵀAd is as given, or return None if it has no finite, positive length."""
+    assert direction.curvature is not None
+    unit = direction.vector / direction.vector.abs().max()
+    curvature = float(unit @ (direction.curvature @ unit))
+    usable = 0 < curvature < math.inf and unit @ direction.gradient > 0
+    return unit * math.sqrt(squared_length / curvature) if usable else None
+
+
+def _unsearched(policy: LinearisedPolicy, step: Tensor | None) -> Step:
+    candidate = None if step is None else policy.moved(step)
+    return (
+        Step("accepted", candidate, 1.0) if candidate and math.isfinite(candidate.kl) else SKIPPED
+    )
+
+
+class AdamStep(StepRule):
+    """Adam, with the direction as its gradient."""
+
+    saved = ("adam",)
+
+    def __init__(self, theta: Tensor, lr: float, weight_decay: float) -> None:
+        self.theta = torch.empty_like(theta)
+        self.adam = Adam([self.theta], lr, weight_decay)
+
+    def step(self, policy: LinearisedPolicy, estimate: Estimate, direction: Direction) -> Step:
+        if not 0 < direction.vector.square().max() < math.inf:  # Adam's moments must stay finite
+            return SKIPPED
+        self.theta.copy_(policy.theta)
+        self.adam.step([-direction.vector])
+        return _unsearched(policy, self.theta - policy.theta)
+
+
+@dataclass
+class NormalisedStep(StepRule):
+    """The step with ΔθᵀAΔθ = lr (Peters and Schaal, 2008)."""
+
+    lr: float
+
+    def step(self, policy: LinearisedPolicy, estimate: Estimate, direction: Direction) -> Step:
+        return _unsearched(policy, step_of_length(direction, self.lr))
+
+
+@dataclass
+class TrustRegionStep(StepRule):
+    """The step with ½ΔθᵀAΔθ = max_kl, cut back by a line search (Schulman et al., 2015)."""
+
+    max_kl: float
+    search: LineSearch
+    override: bool = False
+
+    def step(self, policy: LinearisedPolicy, estimate: Estimate, direction: Direction) -> Step:
+        full = step_of_length(direction, 2 * self.max_kl)
+        if full is None:
+            return SKIPPED
+        trial = functools.lru_cache(1)(lambda fraction: policy.moved(fraction * full))
+
+        def measure(fraction: float) -> tuple[float, float]:
+            return estimate.surrogate(trial(fraction)), trial(fraction).kl
+
+        fraction = self.search.fraction(measure, float(estimate.gradient @ full))
+        if fraction is not None:
+            return Step("accepted", trial(fraction), fraction)
+        if self.override and math.isfinite(trial(1.0).kl):
+            return Step("overridden", trial(1.0), 1.0)
+        return Step("rejected")
