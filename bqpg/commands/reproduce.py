@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bqpg.errors import BadInput, RunFailed, require
+from bqpg.errors import RunFailed, require
 from bqpg.experiments import data, figures, reproduction, studies
-from bqpg.experiments.scheduling import PoolOptions, owning, run_all
+from bqpg.experiments.folders import make_folder, owning
+from bqpg.experiments.scheduling import PoolOptions, run_all
 from bqpg.settings import setting
 from bqpg.settings.flags import Parser
 
@@ -72,12 +73,8 @@ def _reproduce(name: str, only: Sequence[str], options: Options) -> None:
             print(" ".join(f"{label}={value}" for label, value in trial.labels.items()))
         return
     figures.require_matplotlib()
-    pool = options.open()
-    with owning(root):
-        try:
-            results.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise BadInput(f"cannot make {results}: {error.strerror}.") from None
+    with options.pool() as pool, owning(root):
+        make_folder(results)
         run_all(chosen, root, len(chosen), pool)
         runs = [data.Record.of_trial(trial, root / trial.name) for trial in trials]
         reproduction.export(name, options.size, runs, results)

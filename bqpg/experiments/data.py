@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from bqpg.errors import BadInput, require
-from bqpg.experiments.trials import Trial, read_outcome, write_whole
+from bqpg.experiments.folders import write_whole
+from bqpg.experiments.trials import INTERRUPTED, Trial, read_outcome
 from bqpg.runs import records
 
 FINISHED, FAILED, UNFINISHED, NOT_RUN = "finished", "failed", "unfinished", "not run"
@@ -48,7 +49,7 @@ class Record:
         error = outcome.get("error")
         if trial.is_finished(folder):
             status = FINISHED
-        elif error not in (None, "interrupted"):
+        elif error not in (None, INTERRUPTED):
             status = FAILED
         else:
             status = UNFINISHED if folder.exists() else NOT_RUN

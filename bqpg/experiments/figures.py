@@ -70,6 +70,7 @@ def learning_curves(
     x: str = "env_steps",
     y: str = "return_mean",
     smooth: int = curves.SMOOTH,
+    legend_below: bool = False,
 ) -> None:
     """Draw each group's mean and 95% interval over its finished runs.
 
@@ -92,7 +93,8 @@ def learning_curves(
         axes.xaxis.set_major_formatter(
             import_extra("matplotlib.ticker", "plot").EngFormatter(sep="")
         )
-    axes.legend(fontsize="small", framealpha=0.6)
+    below = {"loc": "upper left", "bbox_to_anchor": (0, -0.18), "frameon": False}
+    axes.legend(fontsize="small", framealpha=0.6, **(below if legend_below else {}))
 
 
 def save(figure: Figure, path: Path) -> None:

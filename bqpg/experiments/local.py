@@ -11,21 +11,23 @@ from typing import Any
 
 from bqpg.experiments import trials
 from bqpg.experiments.trials import Trial
+from bqpg.runs import provenance
 
 # These take seconds to import, so one server imports them and every trial is forked from it.
-PRELOADED = ["torch", "torch._dynamo", "gpytorch", "gymnasium", "mujoco"]
+PRELOADED = ["torch", "gpytorch", "gymnasium", "mujoco"]
 
 
 class LocalPool:
     def __init__(self, slots: int) -> None:
         self.slots = slots
+        self.commit = provenance.commit()
         self.running: dict[int, tuple[Any, Trial, Path]] = {}
         os.environ["OMP_NUM_THREADS"] = "1"  # the libraries read it when the server imports them
         self.context = multiprocessing.get_context("forkserver")
         self.context.set_forkserver_preload(PRELOADED)
 
     def submit(self, trial: Trial, folder: Path) -> None:
-        process = self.context.Process(target=_serve, args=(trial, folder))
+        process = self.context.Process(target=_serve, args=(trial, folder, self.commit))
         process.start()
         self.running[process.sentinel] = (process, trial, folder)
 
@@ -35,7 +37,7 @@ class LocalPool:
         process.join()
         if code := process.exitcode:
             cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
-            trials.write_outcome(trial, folder, f"its process died ({cause})")
+            trials.write_outcome(trial, folder, f"its process died ({cause})", self.commit)
         return trial, folder
 
     def close(self) -> None:
@@ -46,10 +48,10 @@ class LocalPool:
             process.join()
 
 
-def _serve(trial: Trial, folder: Path) -> None:
+def _serve(trial: Trial, folder: Path, commit: str | None) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(KeyboardInterrupt):
-        trials.run(trial, folder)
+        trials.run(trial, folder, commit)
 
 
 def _end_with_parent() -> None:

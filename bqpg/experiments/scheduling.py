@@ -9,9 +9,9 @@ from pathlib import Path
 from types import FrameType
 from typing import NoReturn, Protocol
 
-import filelock
-
-from bqpg.errors import BadInput, Interrupted
+from bqpg.errors import Interrupted
+from bqpg.experiments.cluster import RayPool
+from bqpg.experiments.local import LocalPool
 from bqpg.experiments.trials import Trial, read_outcome
 from bqpg.runs.signals import STOP_SIGNALS
 from bqpg.settings import Settings, setting
@@ -21,7 +21,9 @@ GROUP = "where trials run"
 
 
 class Pool(Protocol):
-    slots: int  # trials that it runs at once
+    @property
+    def slots(self) -> int:
+        """How many trials it runs at once."""
 
     def submit(self, trial: Trial, folder: Path) -> None: ...
 
@@ -34,11 +36,12 @@ class Pool(Protocol):
 @dataclass(frozen=True, init=False)
 class PoolOptions(Settings):
     parallel: int = setting(0, "trials at once; 0 for one a core", GROUP, ge=0, le=10_000)
+    ray_address: str | None = setting(None, "run on this Ray cluster: HOST:PORT, or auto", GROUP)
 
-    def open(self) -> Pool:
-        from bqpg.experiments.local import LocalPool
-
-        return LocalPool(self.parallel or usable_cores())
+    def pool(self) -> closing[Pool]:
+        if self.ray_address is not None:
+            return closing(RayPool(self.ray_address, self.parallel))
+        return closing(LocalPool(self.parallel or usable_cores()))
 
 
 def run_all(trials: Iterable[Trial], root: Path, total: int, pool: Pool) -> None:
@@ -47,7 +50,7 @@ def run_all(trials: Iterable[Trial], root: Path, total: int, pool: Pool) -> None
     The next trial is drawn only when a slot is free, so a search can use the latest results.
     """
     waiting, running, ended = iter(trials), 0, 0
-    with closing(pool), _stopping_on_signals():
+    with _stopping_on_signals():
         while True:
             while running < pool.slots and (trial := next(waiting, None)):
                 if trial.is_finished(root / trial.name):
@@ -63,23 +66,6 @@ def run_all(trials: Iterable[Trial], root: Path, total: int, pool: Pool) -> None
             verdict = f"FAILED: {outcome['error']}" if outcome["error"] else "finished"
             cost = f"{outcome['cpu_seconds']:.0f} s"
             print(f"[{ended}/{total}] {trial.name} ({cost}) {verdict}", file=sys.stderr, flush=True)
-
-
-@contextmanager
-def owning(root: Path) -> Iterator[None]:
-    """Make the folder, and keep a second command from running the same trials in it."""
-    lock = filelock.FileLock(root / ".lock")
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise BadInput(f"another process is running trials in {root}.") from None
-    except OSError as error:
-        raise BadInput(f"cannot write in {root}: {error.strerror}.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager

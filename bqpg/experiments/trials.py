@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from bqpg.errors import BadInput, RunFailed
-from bqpg.runs import provenance, records
+from bqpg.experiments.folders import write_whole
+from bqpg.runs import records
 from bqpg.settings import RunSettings
 from bqpg.settings.files import read_mapping
 from bqpg.settings.run import usable_cores
 
 OUTCOME = "outcome.json"
+INTERRUPTED = "interrupted"  # the error of a trial that saved and stopped on a signal
 
 Labels = Mapping[str, str | int | float | bool]
 Rows = Sequence[Mapping[str, Any]]
@@ -90,7 +92,7 @@ def train_or_resume(settings: RunSettings, folder: Path) -> None:
         driver.start(settings.updated(run_dir=folder), {})
 
 
-def run(trial: Trial, folder: Path) -> None:
+def run(trial: Trial, folder: Path, commit: str | None) -> None:
     """Do a trial in this process. A failure is written to its outcome, and is not raised."""
     folder.mkdir(parents=True, exist_ok=True)
     began, error = time.process_time(), None
@@ -102,9 +104,9 @@ def run(trial: Trial, folder: Path) -> None:
         (folder / "traceback.txt").write_text(traceback.format_exc())
         error = repr(failure)
     except KeyboardInterrupt:
-        write_outcome(trial, folder, "interrupted", time.process_time() - began)
+        write_outcome(trial, folder, INTERRUPTED, commit, time.process_time() - began)
         raise
-    write_outcome(trial, folder, error, time.process_time() - began)
+    write_outcome(trial, folder, error, commit, time.process_time() - began)
 
 
 def _work(trial: Trial, folder: Path) -> None:
@@ -125,23 +127,18 @@ def read_outcome(folder: Path) -> dict[str, Any]:
     return read_mapping(folder / OUTCOME) if (folder / OUTCOME).exists() else {}
 
 
-def write_outcome(trial: Trial, folder: Path, error: str | None, cpu_seconds: float = 0) -> None:
+def write_outcome(
+    trial: Trial, folder: Path, error: str | None, commit: str | None, cpu_seconds: float = 0
+) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     outcome = {
         "error": error,
         "cpu_seconds": round(cpu_seconds + read_outcome(folder).get("cpu_seconds", 0), 1),
-        "commit": provenance.commit(),
+        "commit": commit,
         "hardware": hardware(),
         "request": trial.request(),
     }
     write_whole(folder / OUTCOME, json.dumps(outcome, indent=2))
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Write so that a reader finds the old file or the new one, and never a part."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
 
 
 def _as_json(value: Any) -> Any:

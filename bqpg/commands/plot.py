@@ -1,0 +1,78 @@
+"""`bqpg plot`: curves, scores and a summary across tasks, from run folders."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bqpg.errors import require, suggestion
+from bqpg.experiments import comparison, curves, figures, report, tables
+from bqpg.experiments.data import Record, group
+from bqpg.experiments.folders import make_folder
+from bqpg.settings import Settings, setting
+from bqpg.settings.flags import Parser
+
+GROUP = "plot"
+MAX_GROUPS = len(figures.COLOURS) * len(figures.DASHES)
+MAX_TASKS = 60
+
+
+@dataclass(frozen=True, init=False)
+class Options(Settings):
+    x: str = setting("env_steps", "env_steps, seconds (wall time) or iteration", GROUP)
+    y: str = setting("return_mean", "any number in metrics.jsonl", GROUP)
+    smooth: int = setting(curves.SMOOTH, "iterations in the trailing mean", GROUP, ge=1)
+    output: str = setting("plots", "the folder for the PNG, PDF and CSV files", GROUP)
+
+
+def main(words: Sequence[str]) -> None:
+    parser = Parser(
+        "bqpg plot", "Draw a panel for each task, and a curve for each set of like runs."
+    )
+    parser.add_argument(
+        "folders", metavar="DIR", type=Path, nargs="+", help="a run, or a folder with runs under it"
+    )
+    parser.add_argument(
+        "--group_by",
+        metavar="SETTING",
+        nargs="+",
+        default=[],
+        help="split by these settings alone; by default, by all that differ",
+    )
+    parser.add_settings(Options)
+    typed = vars(parser.parse(words))
+    folders, group_by = typed.pop("folders"), typed.pop("group_by")
+    options = Options(**typed)
+    figures.require_matplotlib()
+    runs = comparison.read(folders, [name.replace("-", "_") for name in group_by])
+    _require_drawable(runs, options)
+    tasks, folder = report.cells(runs), Path(options.output).expanduser()
+    make_folder(folder)
+
+    report.write_curves(tasks, folder, options.x, options.y, options.smooth)
+    print(tables.markdown(report.write_scores(tasks, folder, options.y, options.smooth)))
+    scores = report.normalised_scores(tasks, options.y, options.smooth)
+    if scores:
+        print(tables.markdown(report.write_summary(scores, folder)))
+    if lacking := [name for name in group(runs, "group") if name not in scores]:
+        print(f"Not in the summary, for want of a finished run on every task: {'; '.join(lacking)}")
+    print(f"Figures and tables: {folder}")
+
+
+def _require_drawable(runs: Sequence[Record], options: Options) -> None:
+    columns = [item for run in runs for item in run.columns.items()]
+    textual = {name for name, values in columns if any(isinstance(v, str) for v in values)}
+    logged = sorted({name for name, values in columns if set(values) != {None}} - textual)
+    require(logged, "these runs have not logged an iteration yet.")
+    for flag, name in (("x", options.x), ("y", options.y)):
+        require(
+            name in logged,
+            f"--{flag} {name} is not a number that these runs logged.{suggestion(name, logged)} "
+            f"They logged {', '.join(logged)}.",
+        )
+    groups, tasks = len(group(runs, "group")), len(group(runs, "task"))
+    require(
+        groups <= MAX_GROUPS,
+        f"these runs have {groups} different settings; the limit is {MAX_GROUPS}. "
+        "Give fewer runs, or merge them with --group_by.",
+    )
+    require(tasks <= MAX_TASKS, f"these runs are on {tasks} tasks; the limit is {MAX_TASKS}.")

@@ -1,0 +1,66 @@
+"""`bqpg sweep`: run a wandb sweep file with no account or network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bqpg.errors import RunFailed, import_extra, require
+from bqpg.experiments import tables
+from bqpg.experiments.folders import owning
+from bqpg.experiments.scheduling import PoolOptions, run_all
+from bqpg.experiments.sweeps import file
+from bqpg.experiments.sweeps.ranking import ranked
+from bqpg.experiments.sweeps.runner import Runner
+from bqpg.settings import setting
+from bqpg.settings.flags import Parser
+
+GROUP = "sweep"
+RANKING = "ranking.csv"
+
+
+@dataclass(frozen=True, init=False)
+class Options(PoolOptions):
+    sweep_dir: str | None = setting(None, "the sweep's folder; by default, runs/sweep-NAME", GROUP)
+    count: int | None = setting(None, "trials in all, in place of the file's run_cap", GROUP, ge=1)
+    search_seed: int = setting(0, "seeds a random or Bayesian search", GROUP, ge=0)
+
+
+def main(words: Sequence[str]) -> None:
+    parser = Parser(
+        "bqpg sweep",
+        "Run a wandb sweep file, with no account, and rank its trials.\n"
+        "The same command resumes a sweep that was stopped.",
+    )
+    parser.add_argument("file", metavar="FILE", type=Path, help="a sweep in wandb's format")
+    parser.add_argument(
+        "--set",
+        metavar="FLAG=VALUE",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="give every trial this value, whatever the file says",
+    )
+    parser.add_settings(Options)
+    typed = vars(parser.parse(words))
+    path, pairs = typed.pop("file"), typed.pop("set")
+    options = Options(**typed)
+    for pair in pairs:
+        require("=" in pair, f"--set takes FLAG=VALUE, such as iterations=5; got {pair}.")
+    sweep = file.read(path, dict(pair.split("=", 1) for pair in pairs), options.count)
+    if sweep.search == "bayes":
+        import_extra("optuna", "sweep")
+    root = Path(options.sweep_dir or f"runs/sweep-{path.stem}").expanduser()
+    runner = Runner(sweep, root, options.search_seed)
+
+    with options.pool() as pool, owning(root):
+        print(
+            f"{sweep.title}\n{sweep.count} trials of a {sweep.search} search in {root}", flush=True
+        )
+        run_all(runner.trials(), root, sweep.count, pool)
+        runner.require_metric()
+        rows = ranked(sweep, runner.entries)
+        tables.write_csv(rows, root / RANKING)
+    print(f"\n{tables.markdown(rows)}\nThis table: {root / RANKING}")
+    failed = [entry for entry in runner.entries if entry.trial and entry.error()]
+    if failed:
+        raise RunFailed(f"{len(failed)} of the trials failed. The same command tries them again.")
