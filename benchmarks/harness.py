@@ -2,8 +2,6 @@
 
 import json
 import os
-import platform
-import re
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from bqpg.runs import provenance
-from bqpg.settings.run import usable_cores
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -54,12 +51,6 @@ def ratios(numerators: Sequence[float], denominators: Sequence[float]) -> list[f
     return [top / bottom for top, bottom in zip(numerators, denominators, strict=True)]
 
 
-def hardware() -> str:
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{found[1] if found else platform.processor()}, {usable_cores()} cores"
-
-
 def report(name: str, figures: Sequence[Figure], **details: Any) -> None:
     """Print the figures, and write them to benchmarks/results/NAME.json."""
     for figure in figures:
@@ -67,7 +58,7 @@ def report(name: str, figures: Sequence[Figure], **details: Any) -> None:
         print(f"{figure.name:<66} {figure.median:>9.3g} {spread:<22} {figure.verdict()}")
     record = {
         "command": f"python -m benchmarks.{name}",
-        "hardware": hardware(),
+        "hardware": provenance.hardware(),
         "load_average": round(os.getloadavg()[0], 2),
         **provenance.describe(),
         **details,

@@ -17,7 +17,7 @@ def train(config: RunSettings, **parts: Any) -> Result:
 
     With a `Config`, these optional parts replace what it would build:
 
-    env           () -> gymnasium.Env
+    env           () -> gymnasium.Env; for video it is called with render_mode="rgb_array"
     policy        (observation_size, output_size) -> nn.Module that gives means or logits
     estimator     an instance of bqpg.estimators.Estimator
     state_kernel  a GPyTorch kernel on the GP's state features

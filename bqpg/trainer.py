@@ -21,7 +21,9 @@ from bqpg.runs.learner import Metrics, Report
 from bqpg.seeding import global_stream, torch_stream
 from bqpg.stateful import Stateful
 from bqpg.updates.direction import Direction, cosine
-from bqpg.updates.steps import Step
+from bqpg.updates.steps import SKIPPED, Step
+
+log = logging.getLogger("bqpg")
 
 
 class Trainer(Stateful):
@@ -42,7 +44,7 @@ class Trainer(Stateful):
         with closing(parts.env_for(config, env)) as example:
             spaces = parts.spaces_for(config, example)
             if not can_snapshot(example):
-                logging.getLogger("bqpg").warning(
+                log.warning(
                     "this environment's state cannot be saved, so a resumed run goes on from fresh "
                     "episodes. Give it get_state() and set_state(state) to resume exactly."
                 )
@@ -67,22 +69,35 @@ class Trainer(Stateful):
         return Report(len(batch), returns, time_rollout, self.update(batch, iteration))
 
     def update(self, batch: Batch, iteration: int) -> Metrics:
-        generator = torch_stream(self.config.seed, "update", iteration)
         targets = self.targets(batch)
         policy = LinearisedPolicy(self.policy, self.policy.inputs(batch), batch.actions)
-        with global_stream(self.config.seed, "estimator", iteration):  # for users' own draws
-            estimate = self.estimator.estimate(batch, targets, self.critic, policy, generator)
+        metrics = {
+            "kl": 0.0,
+            "entropy": policy.entropy(),
+            "critic_explained_variance": explained_variance(targets.values, targets.advantages),
+        }
+        try:
+            with global_stream(self.config.seed, "global", iteration):  # for users' own draws
+                generator = torch_stream(self.config.seed, "update", iteration)
+                metrics |= self.improve(batch, targets, policy, generator)
+        except torch.linalg.LinAlgError as error:
+            log.warning("iteration %d takes no step: %s", iteration, error)
+            metrics["step_outcome"] = SKIPPED.outcome
+        self.critic.fit(batch, targets, torch_stream(self.config.seed, "critic", iteration))
+        return metrics
+
+    def improve(
+        self, batch: Batch, targets: Targets, policy: LinearisedPolicy, generator: torch.Generator
+    ) -> Metrics:
+        estimate = self.estimator.estimate(batch, targets, self.critic, policy, generator)
         direction = self.solver.solve(policy, estimate, generator)
         if self.uapg:
             direction = self.uapg.rescale(direction, estimate, generator)
         step = self.rule.step(policy, estimate, direction)
         if step.taken:
             self.policy.assign(policy.theta + step.taken.step)
-        self.critic.fit(batch, targets, torch_stream(self.config.seed, "critic", iteration))
 
-        metrics = (
-            _diagnostics(policy, targets, estimate, step) | estimate.metrics | direction.metrics
-        )
+        metrics = _step_metrics(estimate, step) | estimate.metrics | direction.metrics
         if self.config.compare_to_mc and not isinstance(self.estimator, MonteCarlo):
             metrics["step_cosine_to_mc"] = self._cosine_to_mc(policy, targets, direction, generator)
         return metrics
@@ -114,15 +129,9 @@ class Trainer(Stateful):
         self.rollouts.close()
 
 
-def _diagnostics(
-    policy: LinearisedPolicy, targets: Targets, estimate: Estimate, step: Step
-) -> Metrics:
+def _step_metrics(estimate: Estimate, step: Step) -> Metrics:
     return {
         "kl": step.taken.kl if step.taken else 0.0,
-        "entropy": policy.entropy(),
-        "critic_explained_variance": explained_variance(
-            targets.values, targets.values + targets.advantages
-        ),
         "gradient_norm": float(estimate.gradient.norm()),
         "step_outcome": step.outcome,
         "step_fraction": step.fraction,

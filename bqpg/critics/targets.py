@@ -45,5 +45,6 @@ def standardised(values: Tensor) -> Tensor:
     return (values - values.mean()) / (values.std(correction=0) + 1e-6)
 
 
-def explained_variance(predicted: Tensor, actual: Tensor) -> float:
-    return float(1 - (actual - predicted).var(correction=0) / actual.var(correction=0))
+def explained_variance(values: Tensor, errors: Tensor) -> float:
+    """Return the share of the variance of values + errors that the values account for."""
+    return float(1 - errors.var(correction=0) / (values + errors).var(correction=0))

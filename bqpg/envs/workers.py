@@ -119,7 +119,7 @@ def _as_worker() -> Iterator[None]:
 def _serve(build: Callable[[int], Any], index: int, pipe: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=end_with_parent, daemon=True).start()
     torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
     with suppress(EOFError, OSError):  # the parent has gone
         try:
@@ -135,7 +135,7 @@ def _serve(build: Callable[[int], Any], index: int, pipe: Connection) -> None:
             pipe.send((failure, None))
 
 
-def _end_with_parent() -> None:
+def end_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()

@@ -15,13 +15,13 @@ import torch
 from bqpg import methods
 from bqpg.errors import Interrupted, require
 from bqpg.runs import records
-from bqpg.runs.evaluation import evaluate
+from bqpg.runs.evaluation import evaluate, restore
 from bqpg.runs.folder import VIDEO, RunFolder, new_path, require_unused
 from bqpg.runs.learner import Learner, Metrics
 from bqpg.runs.progress import Progress
 from bqpg.runs.signals import deferred_signals
 from bqpg.runs.trackers import Trackers, require_trackers
-from bqpg.runs.video import require_display, require_video
+from bqpg.runs.video import require_display, require_frames, require_video
 from bqpg.settings import RunSettings
 
 Parts = Mapping[str, Any]
@@ -97,6 +97,9 @@ def _learner(settings: RunSettings, parts: Parts) -> Iterator[Learner]:
     torch.set_num_threads(settings.num_threads or threads)
     try:
         with closing(methods.load(settings.method, "learner")(settings, **parts)) as learner:
+            if settings.video:
+                with closing(restore(settings, learner.state_dict(), parts, "rgb_array")[0]) as env:
+                    require_frames(env)
             yield learner
     finally:
         torch.set_num_threads(threads)

@@ -1,13 +1,16 @@
-"""What code a run was made with."""
+"""What code and machine a run was made with."""
 
 import json
 import platform
+import re
 import shutil
 import subprocess
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+from bqpg.settings.run import usable_cores
 
 LIBRARIES = ("bqpg", "torch", "gpytorch", "linear_operator", "gymnasium", "mujoco", "numpy")
 SOURCE = Path(__file__).parents[2]
@@ -22,6 +25,12 @@ def commit() -> str | None:
         origin = json.loads(metadata.distribution("bqpg").read_text("direct_url.json") or "{}")
         return origin.get("vcs_info", {}).get("commit_id")
     return None
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{found[1] if found else platform.processor()}, {usable_cores()} cores"
 
 
 def describe() -> dict[str, Any]:

@@ -33,13 +33,17 @@ def require_video() -> None:
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 
 
+def require_frames(env: Any) -> None:
+    require(
+        env.render_mode == "rgb_array" and "rgb_array" in env.metadata.get("render_modes", ()),
+        "--video needs an environment that has the render mode 'rgb_array'.",
+    )
+
+
 @contextmanager
 def filming(env: Any, path: Path) -> Iterator[Callable[[], None]]:
     """Yield a function that adds the environment's current frame to an MP4 file."""
-    require(
-        env.render_mode == "rgb_array",
-        "--video needs an environment that was made with render_mode='rgb_array'.",
-    )
+    require_frames(env)
     rate = env.metadata.get("render_fps", 30)
     imageio = import_extra("imageio.v2", "video")
     with imageio.get_writer(path, fps=rate, macro_block_size=2) as writer:
