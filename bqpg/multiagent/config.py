@@ -1,0 +1,102 @@
+"""Every setting of a multi-agent run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from bqpg.config import Config
+from bqpg.errors import require
+from bqpg.multiagent.graph import listed_edges
+from bqpg.settings import RunSettings, setting
+
+MAIN = "main choices"
+CONSENSUS = "consensus"
+ROLLOUTS = "rollouts and policy"
+UPDATE = "update"
+CRITIC = "advantages and critic"
+BQ = "Bayesian quadrature"
+
+NAVIGATION = "bqpg/navigation_v0"
+NAVIGATION_VALUES = {"max_kl": 0.003, "num_envs": 100}
+
+# Settings that mean to each agent what they mean to a lone one.
+AS_IN_CONFIG = (
+    *("pg_estimator", "batch_size", "num_envs", "hidden_sizes", "log_std"),
+    *("normalise_observations", "damping", "cg_iterations"),
+    *("svd_low_rank", "fisher_coefficient", "state_coefficient", "gp_lr"),
+)
+
+Mode = Literal["consensus", "central", "independent"]
+
+
+@dataclass(frozen=True, init=False)
+class MultiAgentConfig(RunSettings):
+    """Train a team on a PettingZoo task: 500 iterations, unless given another length.
+
+    Keywords are the command line's flags.
+    """
+
+    method = "multiagent"
+
+    env_name: str = setting(NAVIGATION, "a PettingZoo id, or module:id for your own", MAIN)
+    env_kwargs: dict[str, Any] = setting({}, "keywords for the task, as '{N: 8}'", MAIN)
+    mode: Mode = setting("consensus", "how the agents learn together", MAIN)
+    pg_estimator: Literal["MC", "BQ"] = setting("MC", "Monte Carlo or Bayesian quadrature", MAIN)
+
+    graph: str = setting("ring", "who talks: ring, complete, or edges as '0-1 1-2'", CONSENSUS)
+    edge_order: Literal["round_robin", "random"] = setting(
+        "round_robin", "which edge each ADMM iteration uses", CONSENSUS
+    )
+    admm_iterations: int = setting(100, "exchanges a batch", CONSENSUS, ge=1, le=100_000)
+    rho: float = setting(1.0, "weight of the penalty on disagreement", CONSENSUS, gt=0, le=1e6)
+
+    batch_size: int = setting(10_000, "least steps an iteration", ROLLOUTS, ge=2, le=5_000_000)
+    num_envs: int = setting(10, "environments; 100 on navigation", ROLLOUTS, ge=1, le=4096)
+    episode_cap: int = setting(10_000, "longest episode", ROLLOUTS, ge=1, le=10_000_000)
+    normalise_observations: bool = setting(False, "standardise by running statistics", ROLLOUTS)
+    hidden_sizes: tuple[int, ...] = setting((128, 128), "tanh layers", ROLLOUTS, ge=1, le=8192)
+    log_std: float = setting(0.0, "initial log standard deviation", ROLLOUTS, ge=-10, le=10)
+
+    max_kl: float = setting(0.001, "each trust region; 0.003 on navigation", UPDATE, gt=0)
+    damping: float = setting(0.01, "added to the Fisher matrix's diagonal", UPDATE, ge=0)
+    cg_iterations: int = setting(10, "conjugate-gradient steps", UPDATE, ge=1, le=100_000)
+    fisher_stride: int = setting(5, "the Fisher matrix uses every Nth sample", UPDATE, ge=1)
+    entropy_weight: float = setting(0.0, "reward for the policy's entropy", UPDATE, ge=0)
+
+    gamma: float = setting(0.995, "discount", CRITIC, ge=0, le=1)
+    tau: float = setting(0.95, "GAE's λ", CRITIC, ge=0, le=1)
+    critic_lr: float = setting(3e-4, "the critics' Adam rate", CRITIC, ge=0)
+    critic_epochs: int = setting(3, "their passes over a batch", CRITIC, ge=1, le=10_000)
+    critic_minibatch: int = setting(64, "their minibatch", CRITIC, ge=1)
+    value_clip: float | None = setting(None, "clip the value loss at this change", CRITIC, gt=0)
+
+    svd_low_rank: int = setting(16, "rank k of the Fisher kernel", BQ, ge=1, le=2048)
+    fisher_coefficient: float = setting(5e-5, "weight c₂ of the Fisher kernel", BQ, gt=0)
+    state_coefficient: float = setting(0.01, "weight c₁ of the state kernel", BQ, ge=0)
+    gp_lr: float = setting(3e-3, "Adam rate on the marginal likelihood", BQ, ge=0)
+
+    @classmethod
+    def preset_values(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        if given.get("env_name", NAVIGATION) != NAVIGATION:
+            return {"iterations": 500}
+        most = given.get("batch_size", cls.defaults()["batch_size"]) // 100
+        fewer = {"num_envs": max(1, most)} if most < NAVIGATION_VALUES["num_envs"] else {}
+        return {"iterations": 500} | NAVIGATION_VALUES | fewer
+
+    def check(self) -> None:
+        super().check()
+        listed_edges(self.graph)
+        require(
+            self.fisher_stride <= self.batch_size,
+            f"--fisher_stride must be at most --batch_size, {self.batch_size}; "
+            f"got {self.fisher_stride}.",
+        )
+        self.for_one_agent()
+
+    def for_one_agent(self) -> Config:
+        """Return the settings that the core builds an agent's policy and estimator from.
+
+        The rest come from the paper's preset because that never changes.
+        """
+        own = {name: getattr(self, name) for name in AS_IN_CONFIG}
+        return Config(preset="paper", init="orthogonal", svd_warm_start=True, **own)

@@ -1,0 +1,134 @@
+"""PettingZoo's parallel environments, in the forms that the core's rollouts and evaluation use."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from bqpg.envs.engine import Engine, Outcome
+from bqpg.errors import BadInput, import_extra, require, suggestion
+from bqpg.multiagent.config import NAVIGATION, MultiAgentConfig
+from bqpg.multiagent.roster import Roster
+from bqpg.seeding import derive_seed
+
+ParallelFactory = Callable[..., Any]  # () or (render_mode=...) -> pettingzoo.ParallelEnv
+
+SEEDS = 2**32  # some tasks seed NumPy's legacy generator, which takes no more
+SAME_TEAM = "Every agent must be present from an episode's first step to its last."
+
+
+def make_parallel(name: str, kwargs: Mapping[str, Any]) -> Any:
+    """Make a registered task. In `module:id`, the module is imported first, to register it."""
+    pettingzoo = import_extra("pettingzoo", "multiagent")
+    import_extra("mpe2", "multiagent")
+    module, _, task = name.strip().rpartition(":")
+    try:
+        for each in filter(None, ("bqpg.multiagent.navigation", module)):
+            importlib.import_module(each)
+        spec = pettingzoo.spec("parallel", task)
+    except (ImportError, TypeError) as error:
+        raise BadInput(f"--env_name {name}: cannot import {module} ({error}).") from None
+    except pettingzoo.env_registry.exceptions.PettingZooRegistryError:
+        known = [each.replace("-v", "_v") for each in pettingzoo.parallel_registry]
+        raise BadInput(
+            f"--env_name {name} is not a registered PettingZoo parallel environment."
+            f"{suggestion(task, known)} Valid ids are such as {NAVIGATION} and "
+            "mpe/simple_reference_v3, or module:id for your own."
+        ) from None
+    try:
+        return pettingzoo.make("parallel", spec, **kwargs)
+    except Exception as error:
+        given = f" with --env_kwargs {dict(kwargs)}" if kwargs else ""
+        raise BadInput(f"--env_name {name} cannot be made{given}: {error}") from error
+
+
+class TeamEnv(gymnasium.Env):
+    """Observations and actions are dictionaries by agent, and the reward is the team's sum.
+
+    `info["rewards"]` lists the private ones. An episode that any agent ends by a time limit has
+    timed out.
+    """
+
+    def __init__(
+        self, config: MultiAgentConfig, factory: ParallelFactory | None, render_mode: str | None
+    ) -> None:
+        shown = {"render_mode": render_mode} if render_mode else {}
+        self.task = (
+            factory(**shown)
+            if factory
+            else make_parallel(config.env_name, config.env_kwargs | shown)
+        )
+        self.roster, self.cap, self.steps = Roster(self.task), config.episode_cap, 0
+        self.render_mode, self.metadata = render_mode, getattr(self.task, "metadata", {})
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observations, _ = self.task.reset(seed=seed and seed % SEEDS)
+        self.steps = 0
+        if absent := [str(agent) for agent in self.roster.agents if agent not in self.task.agents]:
+            raise BadInput(f"an episode began without {', '.join(absent)}. {SAME_TEAM}")
+        return observations, {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observations, rewards, terminations, truncations, _ = self.task.step(action)
+        self.steps += 1
+        agents = self.roster.agents
+        left = [str(a) for a in agents if terminations.get(a, True) or truncations.get(a, True)]
+        require(
+            len(left) in (0, len(agents)),
+            f"{', '.join(left)} left mid-episode, at step {self.steps}. {SAME_TEAM}",
+        )
+        terminated = all(terminations.values())
+        truncated = not terminated and (bool(left) or self.steps >= self.cap)
+        private = [float(rewards[agent]) for agent in agents]
+        return observations, sum(private), terminated, truncated, {"rewards": private}
+
+    def render(self) -> Any:
+        return self.task.render()
+
+    def close(self) -> None:
+        self.task.close()
+
+    def rehearse(self, seed: int) -> None:
+        """Play one random episode, so that a team that breaks up is refused before training."""
+        self.reset(seed=seed)
+        family, stream, over = self.roster.family, np.random.default_rng(seed), False
+        centre = np.zeros((1, family.width + family.shared))
+        while not over:
+            action = self.roster.actions(family.sample(centre, family.noise(stream, 1)))[0]
+            over = any(self.step(action)[2:4])
+
+
+class TeamEngine(Engine):
+    """Its rewards are (rows, agents).
+
+    Every episode has a seed of its own, and batches hold whole episodes. So between batches that
+    seed is all of an environment's state, and any task resumes exactly.
+    """
+
+    def __init__(self, envs: Sequence[TeamEnv]) -> None:
+        super().__init__(envs, envs[0].roster)
+        self.team_size, self.seeds = len(envs[0].roster.agents), [0] * len(envs)
+
+    def reset(self, row: int, seed: int | None = None) -> None:
+        self.seeds[row] = derive_seed(self.seeds[row], "next episode") if seed is None else seed
+        self.begin(row, self.seeds[row])
+
+    def begin(self, row: int, seed: int) -> None:
+        super().reset(row, seed)
+
+    def step(self, actions: np.ndarray, rows: Sequence[int]) -> Outcome:
+        rewards = np.zeros((len(self.envs), self.team_size))
+        terminated, truncated = np.zeros((2, len(self.envs)), bool)
+        for row in rows:
+            seen, _, terminated[row], truncated[row], info = self.envs[row].step(actions[row])
+            self.observations[row], rewards[row] = self.spaces.flat(seen), info["rewards"]
+        self.elapsed[rows] += 1
+        return rewards, terminated, truncated
+
+    def get_state(self, row: int) -> dict[str, Any]:
+        return {"seed": self.seeds[row]}
+
+    def set_state(self, row: int, state: Mapping[str, Any]) -> None:
+        self.reset(row, state["seed"])

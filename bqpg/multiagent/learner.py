@@ -1,0 +1,201 @@
+"""A team's loop: collect → private advantages → pool their moments → negotiate → step."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from bqpg import parts
+from bqpg.agent import PolicyAgent
+from bqpg.batch import Batch
+from bqpg.config import MAX_BLOCK
+from bqpg.critics.targets import Targets, explained_variance
+from bqpg.envs.collector import Plan
+from bqpg.envs.rollouts import Rollouts
+from bqpg.envs.workers import shares
+from bqpg.errors import require
+from bqpg.multiagent import admm
+from bqpg.multiagent.config import NAVIGATION, MultiAgentConfig
+from bqpg.multiagent.envs import ParallelFactory, TeamEngine, TeamEnv
+from bqpg.multiagent.graph import Edge, edges_for
+from bqpg.multiagent.member import Member, Moments, PrivateBatch
+from bqpg.multiagent.roster import Roster
+from bqpg.multiagent.seats import Seat, acting_policy, private_batch, seats_for
+from bqpg.policies.policy import Policy
+from bqpg.runs.learner import Metrics, Report
+from bqpg.seeding import derive_seed, global_stream, numpy_stream, torch_stream
+from bqpg.updates.line_search import LineSearch
+
+KL_SLACK = 1.5  # a step's measured KL may be this many times --max_kl
+
+
+class TeamLearner:
+    """Stands for the network between the members: it carries their moments and messages."""
+
+    def __init__(self, config: MultiAgentConfig, *, env: ParallelFactory | None = None) -> None:
+        self.config = config
+        with closing(TeamEnv(config, env, None)) as example:
+            self.roster = roster = example.roster
+            self.seats = seats_for(config.mode, roster)
+            self.edges = edges_for(config.graph, roster.names) if config.mode == "consensus" else []
+            _check_size(config, roster, self.seats, self.edges)
+            example.rehearse(derive_seed(config.seed, "rehearsal"))
+        self.members = []
+        for index, seat in enumerate(self.seats):
+            with global_stream(config.seed, "weights", index):
+                policy = _policy_for(config, seat, roster)
+                inputs = roster.joined(seat.own, seat.own).observation_size
+                self.members.append(Member(config, policy, inputs, roster.owners(seat.modelled)))
+        search = LineSearch(accept_ratio=0.0, max_kl=KL_SLACK * config.max_kl)
+        self.rules = admm.Rules(config.rho, config.max_kl, search)
+        self.rollouts = _rollouts_for(config, env, self._acting(), roster)
+
+    def iterate(self, iteration: int) -> Report:
+        began = time.perf_counter()
+        batch, returns = self.collect(iteration)
+        time_rollout = time.perf_counter() - began
+        private = (batch.rewards.sum(0) / len(returns)).tolist()
+        metrics = {f"{name}/return": r for name, r in zip(self.roster.names, private, strict=True)}
+        return Report(len(batch), returns, time_rollout, self.update(batch, iteration) | metrics)
+
+    def collect(self, iteration: int) -> tuple[Batch, list[float]]:
+        """Return whole episodes with rewards (n, agents), and the team's return in each."""
+        return self.rollouts.collect(self._acting().flat(), iteration)
+
+    def update(self, batch: Batch, iteration: int) -> Metrics:
+        batches, targets, agents = self.prepare(batch, iteration)
+        for edge in self.schedule(iteration):
+            admm.exchange(agents, edge)
+        for agent in agents:
+            if not agent.links:
+                agent.propose()
+        for index, member in enumerate(self.members):
+            generator = torch_stream(self.config.seed, "critic", index, iteration)
+            member.learn(batches[index], targets[index], agents[index].proposal.step, generator)
+        return self._metrics(targets, agents)
+
+    def prepare(
+        self, batch: Batch, iteration: int
+    ) -> tuple[list[PrivateBatch], list[Targets], list[admm.Negotiator]]:
+        """Return each member's share of the batch, its targets, and its side of the consensus."""
+        batches = [private_batch(batch, seat, self.roster) for seat in self.seats]
+        targets = [member.targets(own) for member, own in zip(self.members, batches, strict=True)]
+        moments = [Moments.of(own.advantages) for own in targets]
+        if self.edges:  # separate scales would change the weights in the team's objective
+            moments = [Moments.pooled(moments)] * len(moments)
+        agents = []
+        for index, member in enumerate(self.members):
+            generator = torch_stream(self.config.seed, "update", index, iteration)
+            objective = member.objective(batches[index], targets[index], moments[index], generator)
+            agents.append(admm.Negotiator(objective, admm.signs_of(index, self.edges), self.rules))
+        return batches, targets, agents
+
+    def schedule(self, iteration: int) -> list[Edge]:
+        if not self.edges:
+            return []
+        turns = np.arange(self.config.admm_iterations) % len(self.edges)
+        if self.config.edge_order == "random":
+            stream = numpy_stream(self.config.seed, "edges", iteration)
+            turns = stream.integers(len(self.edges), size=len(turns))
+        return [self.edges[turn] for turn in turns]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "members": [member.state_dict() for member in self.members],
+            "normaliser": self.rollouts.normaliser.state_dict(),
+            "rollouts": self.rollouts.state_dict(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for member, saved in zip(self.members, state["members"], strict=True):
+            member.load_state_dict(saved)
+        self.rollouts.normaliser.load_state_dict(state["normaliser"])
+        self.rollouts.load_state_dict(state["rollouts"])
+
+    def close(self) -> None:
+        self.rollouts.close()
+
+    def _acting(self) -> Policy:
+        return acting_policy([member.policy for member in self.members], self.seats, self.roster)
+
+    def _metrics(self, targets: Sequence[Targets], agents: Sequence[Any]) -> Metrics:
+        metrics: Metrics = {"kl": float(np.mean([agent.proposal.kl for agent in agents]))}
+        if self.edges:
+            metrics["consensus_residual"] = float(np.mean([agent.residual() for agent in agents]))
+            metrics["consensus_disagreement"] = admm.disagreement(agents, self.edges)
+        for seat, own, agent in zip(self.seats, targets, agents, strict=True):
+            values = {
+                "kl": agent.proposal.kl,
+                "entropy": agent.objective.entropy,
+                "step_outcome": agent.outcome,
+                "step_gain": agent.proposal.gain,
+                "lagrangian": agent.lagrangian(),
+                "critic_explained_variance": explained_variance(
+                    own.values, own.values + own.advantages
+                ),
+                **({"consensus_residual": agent.residual()} if self.edges else {}),
+                **agent.objective.estimate.metrics,
+            }
+            metrics |= {f"{seat.name}/{name}": value for name, value in values.items()}
+        return metrics
+
+
+def restore(
+    config: MultiAgentConfig,
+    state: Mapping[str, Any],
+    render_mode: str | None = None,
+    *,
+    env: ParallelFactory | None = None,
+) -> tuple[TeamEnv, PolicyAgent]:
+    """Return a new environment, and the team that a TeamLearner's state holds."""
+    task = TeamEnv(config, env, render_mode)
+    seats = seats_for(config.mode, task.roster)
+    with global_stream(config.seed, "weights"):
+        policies = [_policy_for(config, seat, task.roster) for seat in seats]
+    for policy, saved in zip(policies, state["members"], strict=True):
+        policy.load_state_dict(saved["policy"])
+    normaliser = parts.normaliser_for(config.for_one_agent(), task.roster)
+    normaliser.load_state_dict(state["normaliser"])
+    return task, PolicyAgent(acting_policy(policies, seats, task.roster), normaliser, task.roster)
+
+
+def _policy_for(config: MultiAgentConfig, seat: Seat, roster: Roster) -> Policy:
+    return parts.policy_for(config.for_one_agent(), roster.joined(seat.own, seat.modelled), None)
+
+
+def _rollouts_for(
+    config: MultiAgentConfig, factory: ParallelFactory | None, policy: Policy, roster: Roster
+) -> Rollouts:
+    def engine(count: int) -> TeamEngine:
+        if factory is None and config.env_name == NAVIGATION:
+            from bqpg.multiagent.navigation_engine import NavigationEngine
+
+            return NavigationEngine(TeamEnv(config, None, None), count)
+        return TeamEngine([TeamEnv(config, factory, None) for _ in range(count)])
+
+    quotas = [len(share) for share in shares(config.batch_size, config.num_envs)]
+    normaliser = parts.normaliser_for(config.for_one_agent(), roster)
+    plan = Plan(config.seed, quotas, whole_episodes=True)
+    return Rollouts(engine, policy, normaliser, plan, config.workers(config.num_envs))
+
+
+def _check_size(
+    config: MultiAgentConfig, roster: Roster, seats: Sequence[Seat], edges: Sequence[Edge]
+) -> None:
+    require(
+        config.admm_iterations >= len(edges),
+        f"--admm_iterations must be at least the graph's {len(edges)} edges; "
+        f"got {config.admm_iterations}.",
+    )
+    numbers = 8 * len(edges) * len(roster.agents)  # y and z at both ends, in double precision
+    for seat in seats:
+        spaces = roster.joined(seat.own, seat.modelled)
+        config.for_one_agent().check_size(spaces.observation_size, spaces.family.width)
+        numbers += spaces.observation_size + sum(config.hidden_sizes) + 4 * spaces.family.width
+    require(
+        numbers * config.batch_size <= MAX_BLOCK,
+        f"--batch_size times the team's layer sizes and messages is "
+        f"{numbers * config.batch_size:,}; the limit is {MAX_BLOCK:,}.",
+    )

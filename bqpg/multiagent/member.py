@@ -1,0 +1,99 @@
+"""One learner of a team. Its methods' arguments are all that it ever knows of the others."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NewType
+
+import torch
+from torch import Tensor
+
+from bqpg import parts
+from bqpg.batch import Batch
+from bqpg.critics.critic import targets_for
+from bqpg.critics.mlp import MLPCritic
+from bqpg.critics.targets import Targets
+from bqpg.curvature.linearised import LinearisedPolicy
+from bqpg.estimators.gp import state_features
+from bqpg.multiagent.config import MultiAgentConfig
+from bqpg.multiagent.critic import ClippedCritic
+from bqpg.multiagent.objective import PolicyObjective, matching_weight
+from bqpg.policies.policy import Policy
+from bqpg.stateful import Stateful
+
+CPU = torch.device("cpu")
+
+# A member's own observations and rewards, with the actions that its policy models.
+PrivateBatch = NewType("PrivateBatch", Batch)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The mean and variance of some advantages: a member's own, or the team's pooled."""
+
+    mean: float
+    variance: float
+
+    @classmethod
+    def of(cls, values: Tensor) -> "Moments":
+        return cls(float(values.mean()), float(values.var(correction=0)))
+
+    @classmethod
+    def pooled(cls, each: Sequence["Moments"]) -> "Moments":
+        """Every member has the same number of samples."""
+        mean = sum(own.mean for own in each) / len(each)
+        return cls(mean, sum(own.variance + (own.mean - mean) ** 2 for own in each) / len(each))
+
+    @property
+    def spread(self) -> float:
+        return self.variance**0.5 + 1e-8
+
+
+class Member(Stateful):
+    """A policy, a critic and an estimator. `owners` is as PolicyObjective takes it."""
+
+    saved = ("policy", "critic", "estimator")
+
+    def __init__(
+        self, config: MultiAgentConfig, policy: Policy, inputs: int, owners: Tensor
+    ) -> None:
+        self.config, self.policy, self.owners = config, policy, owners
+        sizes = [inputs, *parts.CRITIC_SIZES]
+        fitting = (sizes, config.critic_lr, config.critic_epochs, config.critic_minibatch, CPU)
+        clip = config.value_clip
+        self.critic = MLPCritic(*fitting) if clip is None else ClippedCritic(clip, *fitting)
+        features = state_features(inputs)
+        self.estimator = parts.estimator_for(config.for_one_agent(), features, None, CPU)
+
+    def targets(self, batch: PrivateBatch) -> Targets:
+        """Each `y` is a private advantage over its own spread, so any GP sees one scale."""
+        targets = targets_for(batch, self.critic, self.config.gamma, self.config.tau)
+        own = Moments.of(targets.advantages)
+        return dataclasses.replace(targets, y=(targets.advantages - own.mean) / own.spread)
+
+    def objective(
+        self, batch: PrivateBatch, targets: Targets, team: Moments, generator: torch.Generator
+    ) -> PolicyObjective:
+        """Linearise once. The gradient is in the units of (A − team mean)/(team spread)."""
+        config, rows = self.config, slice(None, None, self.config.fisher_stride)
+        policy = LinearisedPolicy(self.policy, (batch.observations,), batch.actions)
+        few = (batch.observations[rows].contiguous(),)
+        fisher = LinearisedPolicy(self.policy, few, batch.actions[rows]).fisher(config.damping)
+        advantages = (targets.advantages - team.mean) / team.spread
+        if config.pg_estimator == "MC":
+            targets = dataclasses.replace(targets, y=advantages)
+        estimate = self.estimator.estimate(batch, targets, self.critic, policy, generator)
+        weight = 1.0
+        if config.pg_estimator == "BQ":  # a posterior's scale depends on its own hyperparameters
+            plain = policy.gradient(advantages)
+            weight = matching_weight(estimate.gradient, plain, fisher, config.cg_iterations)
+        solving = (fisher, config.cg_iterations)
+        return PolicyObjective(
+            policy, self.owners, *solving, estimate, weight, config.entropy_weight
+        )
+
+    def learn(
+        self, batch: PrivateBatch, targets: Targets, step: Tensor, generator: torch.Generator
+    ) -> None:
+        self.policy.assign(self.policy.flat() + step)
+        self.critic.fit(batch, targets, generator)

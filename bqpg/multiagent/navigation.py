@@ -1,0 +1,44 @@
+"""Cooperative navigation with private rewards (Li and He, 2024), on mpe2's world.
+
+N agents should cover N landmarks. Each pays for its own collisions, and only agent 0 is told how
+well the landmarks are covered.
+"""
+
+from typing import Any
+
+import numpy as np
+import pettingzoo
+from mpe2._mpe_utils.simple_env import SimpleEnv
+from mpe2.simple_spread.simple_spread import Scenario
+from pettingzoo.utils.conversions import aec_to_parallel
+
+from bqpg.errors import require
+from bqpg.multiagent.config import NAVIGATION
+from bqpg.multiagent.roster import MAX_AGENTS
+
+COVERAGE_WEIGHT = 0.1
+
+
+class PrivateRewards(Scenario):
+    def reward(self, agent: Any, world: Any) -> float:
+        """mpe2's own reward is −1 a collision, and its global one is minus the distances."""
+        coverage = self.global_reward(world) if agent is world.agents[0] else 0.0
+        return super().reward(agent, world) + COVERAGE_WEIGHT * coverage
+
+    def observation(self, agent: Any, world: Any) -> np.ndarray:
+        """Velocity, position, and offsets to the landmarks and to the other agents."""
+        here = agent.state.p_pos
+        others = [each for each in world.landmarks + world.agents if each is not agent]
+        offsets = [each.state.p_pos - here for each in others]
+        return np.concatenate([agent.state.p_vel, here, *offsets], axis=-1)
+
+
+def parallel_env(N: int = 3, max_cycles: int = 100, render_mode: str | None = None) -> Any:
+    """The keywords are named as in mpe2's own tasks."""
+    require(type(N) is int and 1 <= N <= MAX_AGENTS, f"N must be from 1 to {MAX_AGENTS}.")
+    require(type(max_cycles) is int and max_cycles >= 1, "max_cycles must be at least 1.")
+    scenario = PrivateRewards()
+    return aec_to_parallel(SimpleEnv(scenario, scenario.make_world(N), max_cycles, render_mode))
+
+
+pettingzoo.register("parallel", NAVIGATION, parallel_env)

@@ -1,0 +1,72 @@
+"""An agent's private objective on one batch, linearised once for all of ADMM's iterations."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from bqpg.curvature.cg import conjugate_gradients
+from bqpg.curvature.linearised import LinearisedPolicy
+from bqpg.curvature.operator import Operator
+from bqpg.estimators.estimate import Estimate
+from bqpg.multiagent.admm import Proposal
+
+
+class PolicyObjective:
+    """gain = weight·(the estimate's surrogate) + κ·(the change in mean entropy).
+
+    `owners` (components,) numbers the agent that each action component belongs to, from 0.
+    """
+
+    def __init__(
+        self,
+        policy: LinearisedPolicy,
+        owners: Tensor,
+        fisher: Operator,
+        cg_iterations: int,
+        estimate: Estimate,
+        weight: float = 1.0,
+        entropy_weight: float = 0.0,
+    ) -> None:
+        self.policy, self.owners, self.fisher = policy, owners, fisher
+        self.cg_iterations, self.estimate = cg_iterations, estimate
+        self.weight, self.entropy_weight = weight, entropy_weight
+        self.by_owner = torch.nn.functional.one_hot(owners).double()
+        self.entropy = float(policy.family.entropy(policy.outputs.double()).mean())
+        self.gradient = weight * estimate.gradient
+        if entropy_weight:
+            self.gradient = self.gradient + entropy_weight * entropy_gradient(policy)
+        nothing = self.by_owner.new_zeros(len(policy), self.by_owner.shape[1])
+        self.unmoved = Proposal(torch.zeros_like(policy.theta), nothing, 0.0, 0.0)
+
+    def pull(self, weights: Tensor) -> Tensor:
+        shares = weights.to(self.gradient)[:, self.owners] / len(weights)
+        return self.policy.component_vjp(shares)
+
+    def solve(self, vector: Tensor) -> Tensor:
+        return conjugate_gradients(self.fisher.matmul, vector, self.cg_iterations).x
+
+    def measure(self, step: Tensor) -> Proposal:
+        candidate = self.policy.moved(step)
+        gain = self.weight * self.estimate.surrogate(candidate)
+        if self.entropy_weight:
+            entropy = float(self.policy.family.entropy(candidate.outputs).mean())
+            gain += self.entropy_weight * (entropy - self.entropy)
+        return Proposal(step, candidate.log_ratios @ self.by_owner, gain, candidate.kl)
+
+
+def entropy_gradient(policy: LinearisedPolicy) -> Tensor:
+    """Return ∇θ of the mean entropy, (p,)."""
+    outputs = policy.outputs.detach().requires_grad_()
+    (slope,) = torch.autograd.grad(policy.family.entropy(outputs).mean(), outputs)
+    return policy.jacobian.vjp(slope)
+
+
+def matching_weight(gradient: Tensor, reference: Tensor, fisher: Operator, steps: int) -> float:
+    """Return w such that w·gradient has the reference's natural length √(gᵀF⁻¹g).
+
+    That length is the gain on offer in a trust region, so it is an agent's say in the consensus.
+    """
+    pair = torch.stack([gradient, reference], dim=1)
+    own, wanted = (pair * conjugate_gradients(fisher.matmul, pair, steps).x).sum(0).tolist()
+    return math.sqrt(wanted / own) if own > 0 and wanted > 0 else 0.0
