@@ -49,13 +49,8 @@ class LocalPool:
 
 
 def _serve(trial: Trial, folder: Path, commit: str | None) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    from bqpg.envs.workers import end_with_parent  # this imports torch
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
     with suppress(KeyboardInterrupt):
         trials.run(trial, folder, commit)
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import platform
 import re
 import time
 import traceback
@@ -12,10 +11,9 @@ from typing import Any, Self
 
 from bqpg.errors import BadInput, RunFailed
 from bqpg.experiments.folders import write_whole
-from bqpg.runs import records
+from bqpg.runs import provenance, records
 from bqpg.settings import RunSettings
 from bqpg.settings.files import read_mapping
-from bqpg.settings.run import usable_cores
 
 OUTCOME = "outcome.json"
 INTERRUPTED = "interrupted"  # the error of a trial that saved and stopped on a signal
@@ -135,7 +133,7 @@ def write_outcome(
         "error": error,
         "cpu_seconds": round(cpu_seconds + read_outcome(folder).get("cpu_seconds", 0), 1),
         "commit": commit,
-        "hardware": hardware(),
+        "hardware": provenance.hardware(),
         "request": trial.request(),
     }
     write_whole(folder / OUTCOME, json.dumps(outcome, indent=2))
@@ -145,9 +143,3 @@ def _as_json(value: Any) -> Any:
     """Return plain data, with lists for arrays and tuples, and None for NaN and ±∞."""
     text = json.dumps(value, default=lambda array: array.tolist())
     return json.loads(text, parse_constant=lambda _: None)
-
-
-def hardware() -> str:
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{found[1] if found else platform.processor()}, {usable_cores()} cores"

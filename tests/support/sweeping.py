@@ -10,7 +10,8 @@ import gymnasium
 import numpy as np
 import yaml
 
-ROOT = Path(__file__).parents[2]
+from support.runs import ROOT
+
 SMALL_RUN = {
     "iterations": 3,
     "batch_size": 20,

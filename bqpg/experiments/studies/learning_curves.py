@@ -1,14 +1,17 @@
 """The paper's learning curves: seven tasks, three updates, three estimators."""
 
+import csv
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from bqpg.config import Config
-from bqpg.experiments import figures, tables
-from bqpg.experiments.data import Record, group, select
+from bqpg.experiments import curves, figures, tables
+from bqpg.experiments.data import FINISHED, Record, group, select
 from bqpg.experiments.studies import Size
 from bqpg.experiments.trials import Trial
 from bqpg.presets import PAPER_TASKS
+from bqpg.runs.provenance import SOURCE
 
 KEEP = ("iteration", "env_steps", "return_mean")
 UPDATES = ("VanillaPG", "NPG", "TRPO")
@@ -18,6 +21,7 @@ ESTIMATORS = {
     "UAPG": {"pg_estimator": "BQ", "UAPG": True},
 }
 FIRST_SEED = 100
+AUTHORS = SOURCE / "results/learning_curves/authors.csv"  # in a clone, but not in a wheel
 
 
 def trials(size: Size) -> list[Trial]:
@@ -52,11 +56,42 @@ def trials(size: Size) -> list[Trial]:
 def draw(runs: list[Record], folder: Path) -> None:
     cells = list(dict.fromkeys((run.labels["task"], run.labels["update"]) for run in runs))
     figure, axes = figures.panels(len(cells))
-    rows = []
-    for each, (task, update) in zip(axes, cells, strict=True):
-        groups = group(select(runs, task=task, update=update), "estimator")
-        figures.learning_curves(each, groups, f"{task}-v5, {update}", x="iteration")
-        scores = {name: tables.final_score(members) for name, members in groups.items()}
-        rows.append({"task": task, "update": update} | scores)
+    authors, rows = _authors_runs(), []
+    for panel, (task, update) in zip(axes, cells, strict=True):
+        ours = select(runs, task=task, update=update)
+        length = ours[0].settings["iterations"]
+        theirs = [run for run in select(authors, task=task, update=update) if run.length <= length]
+        figures.learning_curves(panel, group(ours, "estimator"), f"{task}, {update}", x="iteration")
+        rows.append(_row(ours, "bqpg, v5", length))
+        if theirs:
+            _draw_authors(panel, theirs)
+            rows.append(_row(theirs, "authors, v2", theirs[0].length))
     figures.save(figure, folder / "curves.png")
     tables.write_markdown(rows, folder / "final_returns.md")
+
+
+def _row(runs: list[Record], source: str, iteration: int) -> dict[str, object]:
+    cell = {"task": runs[0].labels["task"], "update": runs[0].labels["update"]}
+    scores = {name: tables.final_score(select(runs, estimator=name)) for name in ESTIMATORS}
+    return cell | {"iteration": iteration, "runs by": source} | scores
+
+
+def _draw_authors(panel: Any, runs: list[Record]) -> None:
+    for index, name in enumerate(ESTIMATORS):
+        if mean := curves.mean_curve(select(runs, estimator=name), "iteration", "return_mean"):
+            panel.plot(mean[0], mean[1].value, "--", linewidth=1, color=figures.COLOURS[index])
+    panel.plot([], [], "--", linewidth=1, color="grey", label="the authors' means, on v2")
+    panel.legend(fontsize="small")
+
+
+def _authors_runs() -> list[Record]:
+    """Return the logs of Akella et al. (2021), whose name for BQ is DBQPG."""
+    lines = AUTHORS.read_text().splitlines() if AUTHORS.exists() else []
+    runs: dict[tuple[str, ...], dict[str, list[float]]] = {}
+    for env, update, estimator, seed, iteration, value in csv.reader(lines[1:]):
+        labels = (env.removesuffix("-v2"), update, estimator.replace("DBQPG", "BQ"), seed)
+        columns = runs.setdefault(labels, {"iteration": [], "return_mean": []})
+        columns["iteration"].append(int(iteration))
+        columns["return_mean"].append(float(value))
+    names = ("task", "update", "estimator", "seed")
+    return [Record(dict(zip(names, key, strict=True)), FINISHED, runs[key]) for key in runs]
