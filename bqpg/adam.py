@@ -17,6 +17,7 @@ class Adam:
 
     def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> None:
         self.parameters = list(parameters)
+        self.values = [tensor.detach() for tensor in self.parameters]
         self.lr = lr
         self.weight_decay = weight_decay
         self.state: dict[str, list[Tensor]] = {
@@ -25,11 +26,10 @@ class Adam:
             "steps": [torch.zeros((), device=tensor.device) for tensor in self.parameters],
         }
 
-    @torch.no_grad()
     def step(self, gradients: Sequence[Tensor]) -> None:
         """Descend."""
         adam(
-            self.parameters,
+            self.values,
             [gradient.contiguous() for gradient in gradients],
             self.state["first"],
             self.state["second"],

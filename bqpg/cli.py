@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from bqpg.commands import train
-from bqpg.errors import BadInput, Interrupted, RunFailed
+from bqpg.errors import BadInput, Interrupted, RunFailed, suggestion
 
 TOOLS = ("evaluate", "plot", "sweep", "reproduce")  # modules of bqpg.commands, each with a main()
 METHOD_COMMANDS = ("es", "multiagent")
@@ -21,6 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return importlib.import_module(f"bqpg.commands.{words[0]}").main(words[1:]) or 0
         if words and words[0] in METHOD_COMMANDS:
             train.main(words[0], words[1:])
+        elif words and not words[0].startswith("-"):
+            near = suggestion(words[0], TOOLS + METHOD_COMMANDS)
+            raise BadInput(f"unknown command {words[0]}.{near} See bqpg --help.")
         else:
             train.main("pg", words)
     except (BadInput, RunFailed) as error:

@@ -172,6 +172,11 @@ class Config(RunSettings):
         """Refuse what would exhaust memory. This is checked again once the task is known."""
         sizes = (observation_size, *self.hidden_sizes, output_size)
         parameters = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(sizes))
+        gates = {"none": 0, "GRU": 3, "LSTM": 4}[self.recurrent]
+        if gates:
+            require(self.hidden_sizes, "--recurrent needs --hidden_sizes: the first is its width.")
+            parameters += ((gates - 1) * (sizes[0] + 1) + gates * (sizes[1] + 1)) * sizes[1]
+        activations = sum(sizes) + 8 * gates * sizes[1]  # about what a cell's graph keeps
         require(
             parameters <= MAX_PARAMETERS,
             f"--hidden_sizes {list(self.hidden_sizes)} makes a policy of at least {parameters:,} "
@@ -179,7 +184,7 @@ class Config(RunSettings):
         )
         rank = self.svd_low_rank + self.svd_oversampling if self.pg_estimator == "BQ" else 0
         products = {
-            "--batch_size times the policy's layer sizes": self.batch_size * sum(sizes),
+            "--batch_size times the policy's layer sizes": self.batch_size * activations,
             "--batch_size times --svd_low_rank": self.batch_size * rank,
             "--svd_low_rank times the policy's parameters": rank * parameters,
         }

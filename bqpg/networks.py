@@ -8,6 +8,13 @@ import torch
 from torch import Tensor, nn
 
 
+def tanh_(values: Tensor) -> Tensor:
+    """Return tanh, overwriting the argument. On AMD processors torch's own is four times slower."""
+    if torch.is_grad_enabled() and values.requires_grad:
+        return values.tanh_()  # which autograd differentiates in one pass
+    return values.mul_(2).sigmoid_().mul_(2).sub_(1)
+
+
 class MLP(nn.Module):
     """Linear layers with tanh between them. Products with its Jacobian have a fast path."""
 
@@ -28,7 +35,7 @@ class MLP(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         *hidden, last = self.layers
         for layer in hidden:
-            inputs = layer(inputs).tanh_()
+            inputs = tanh_(layer(inputs))
         return last(inputs)
 
 

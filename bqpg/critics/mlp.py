@@ -42,7 +42,9 @@ class MLPCritic(Critic):
     def fit(self, batch: Batch, targets: Targets, generator: torch.Generator) -> None:
         wanted = targets.values + targets.advantages
         self._follow(wanted)
-        wanted = ((wanted - self.mean) / self.scale).to(self.theta)[:, None]
+        wanted = ((torch.stack([wanted, targets.values], 1) - self.mean) / self.scale).to(
+            self.theta
+        )
         pieces = max(1, round(len(batch) / self.minibatch))
         for _ in range(self.epochs):
             order = torch.randperm(len(batch), generator=generator).to(wanted.device)
@@ -52,7 +54,12 @@ class MLPCritic(Critic):
                 strict=True,
             ):
                 *inputs, outputs = forward(self.layers, observations)
-                self.adam.step([backward(self.layers, inputs, (outputs - goals) / len(goals))])
+                slopes = self.loss_slope(outputs, goals[:, :1], goals[:, 1:]) / len(goals)
+                self.adam.step([backward(self.layers, inputs, slopes)])
+
+    def loss_slope(self, outputs: Tensor, goals: Tensor, before: Tensor) -> Tensor:
+        """Return each sample's ∂loss/∂output. `before` is the output as the fit began."""
+        return outputs - goals
 
     def _follow(self, wanted: Tensor) -> None:
         self.batches += 1

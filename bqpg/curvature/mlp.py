@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from bqpg.curvature.jacobian import Metric
-from bqpg.networks import split_layers
+from bqpg.networks import split_layers, tanh_
 
 WIDE = 4  # columns from which a block counts as wide
 CHUNK = 1 << 19  # numbers in a chunk's temporary arrays
@@ -25,7 +25,7 @@ def forward(layers: Sequence[tuple[Tensor, Tensor]], inputs: Tensor) -> list[Ten
     for depth, (weight, bias) in enumerate(layers, start=1):
         values.append(torch.addmm(bias, values[-1], weight.mT))
         if depth < len(layers):
-            values[-1].tanh_()
+            tanh_(values[-1])
     return values
 
 
@@ -35,7 +35,10 @@ def backward(
     """Return the flat gradient (p,) of Σ cotangent·output, given each layer's input."""
     parts: list[Tensor] = []
     for (weight, _), below in zip(reversed(layers), reversed(inputs), strict=True):
-        parts += [cotangent.sum(0), (cotangent.mT @ below).flatten()]
+        # MKL is several times faster with the narrow factor on the left.
+        narrow = below.shape[1] < cotangent.shape[1]
+        outer = (below.mT @ cotangent).mT if narrow else cotangent.mT @ below
+        parts += [cotangent.sum(0), outer.flatten()]
         if below is not inputs[0]:
             cotangent = _through_tanh(cotangent @ weight, below)
     return torch.cat(parts[::-1])
@@ -152,25 +155,26 @@ class MLPJacobian:
         return deltas[::-1]
 
     def _by_layer(self, block: Tensor) -> list[Tensor]:
-        """Rearrange (p, k) as one (k·width, inputs + 1) matrix for each layer."""
+        """Rearrange (p, k) as one (inputs + 1, k·width) matrix for each layer."""
         layers = split_layers(block[self.shared :].mT, self.sizes)
-        return [torch.cat([weight, bias[..., None]], 2).flatten(0, 1) for weight, bias in layers]
+        joined = [torch.cat([weight, bias[..., None]], dim=2) for weight, bias in layers]
+        return [layer.flatten(0, 1).mT.contiguous() for layer in joined]
 
     def _zero_totals(self, columns: int) -> list[Tensor]:
-        return [w.new_zeros(columns * len(w), w.shape[1] + 1) for w, _ in self.layers]
+        return [w.new_zeros(w.shape[1] + 1, columns * len(w)) for w, _ in self.layers]
 
     def _flat(self, shared: Tensor, totals: list[Tensor]) -> Tensor:
         """Undo `_by_layer`."""
         parts = [shared.mT]
         for total, width in zip(totals, self.sizes[1:], strict=True):
-            layer = total.unflatten(0, (-1, width))
+            layer = total.mT.unflatten(0, (-1, width))
             parts += [layer[..., :-1].flatten(1), layer[..., -1]]
         return torch.cat(parts, dim=1).mT
 
     def _push_block(self, weights: list[Tensor], deltas: list[Tensor], rows: slice) -> Tensor:
         """Return Σ over layers of δᵀVx, (c, k, r)."""
         terms = [
-            delta @ (inputs[rows] @ weight.mT).unflatten(1, (-1, delta.shape[2])).mT
+            delta @ (inputs[rows] @ weight).unflatten(1, (-1, delta.shape[2])).mT
             for inputs, weight, delta in zip(self._augmented, weights, deltas, strict=True)
         ]
         return torch.stack(terms).sum(0).mT
@@ -181,4 +185,4 @@ class MLPJacobian:
         """Add Σ over samples of (wδ)xᵀ to each layer's total, for weights (c, k, r)."""
         for total, inputs, delta in zip(totals, self._augmented, deltas, strict=True):
             spread = weights * delta if delta.shape[1] == 1 else weights @ delta
-            total.addmm_(spread.flatten(1).mT, inputs[rows])
+            total.addmm_(inputs[rows].mT, spread.flatten(1))

@@ -60,7 +60,7 @@ class Collector:
             log.append((*before, actions, rewards, terminated, truncated))
             stepped = slice(None) if len(running) == len(self.rows) else running
             self.memory[stepped] = memory[stepped]
-            self.returns[stepped] += rewards[stepped]
+            self.returns[stepped] += rewards.reshape(len(rewards), -1).sum(1)[stepped]  # of a team
 
             over = terminated | truncated
             if len(log) < least and not over.any():

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn, get_origin
 
@@ -35,6 +36,7 @@ class Parser(argparse.ArgumentParser):
             formatter_class=_Formatter,
             **options,
         )
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -1e-3 is a value too
 
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message}. See {self.prog} --help.")

@@ -24,6 +24,7 @@ class Step:
 
 
 SKIPPED = Step("skipped")
+NEGLIGIBLE_GRADIENT = 1e-8  # rounding error, which a step of fixed length would blow up
 
 
 class StepRule(Stateful, ABC):
@@ -34,6 +35,8 @@ class StepRule(Stateful, ABC):
 def step_of_length(direction: Direction, squared_length: float) -> Tensor | None:
     """Scale d so that dᵀAd is as given, or return None if it has no finite, positive length."""
     assert direction.curvature is not None
+    if direction.gradient.abs().max() <= NEGLIGIBLE_GRADIENT:
+        return None
     unit = direction.vector / direction.vector.abs().max()
     curvature = float(unit @ (direction.curvature @ unit))
     usable = 0 < curvature < math.inf and unit @ direction.gradient > 0

@@ -1,0 +1,54 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from bqpg.envs.engine import Engine
+from bqpg.envs.locomotion import TASKS, LocomotionEngine
+from bqpg.envs.making import make_env
+from bqpg.envs.spaces import Spaces
+from bqpg.trainer import Trainer
+from support.runs import small_config
+
+
+def engine_of(kind, name):
+    envs = [make_env(name, {"max_episode_steps": 60}) for _ in range(3)]
+    engine = kind(envs, Spaces(envs[0].observation_space, envs[0].action_space, False))
+    for row in range(3):
+        engine.reset(row, seed=row)
+    return engine
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_it_gives_gymnasiums_observations_rewards_and_endings(name):
+    plain, fast = engine_of(Engine, name), engine_of(LocomotionEngine, name)
+    stream, endings = np.random.default_rng(0), np.zeros(2)
+    for step in range(150):
+        rows = [0, 1, 2] if step % 4 else [0, 2]
+        # One environment idles until its time limit; the others flail, beyond the action bounds.
+        actions = stream.normal(size=(3, plain.spaces.family.width)) * [[0.01], [0.5], [2]]
+        wanted, found = (e.step(e.spaces.actions(actions), rows) for e in (plain, fast))
+        assert np.array_equal(fast.observations, plain.observations)
+        assert np.array_equal(fast.elapsed, plain.elapsed)
+        np.testing.assert_allclose(found[0][rows], wanted[0][rows], rtol=1e-12, atol=1e-12)
+        assert np.array_equal(np.array(found[1:])[:, rows], np.array(wanted[1:])[:, rows])
+        endings += np.sum(wanted[1:], axis=1)
+        for row in np.flatnonzero(wanted[1] | wanted[2]):
+            plain.reset(row)
+            fast.reset(row)
+    assert (endings[0] > 0) == (TASKS[name].healthy is not None)
+    assert endings[1] > 0 or name == "Humanoid-v5"  # which falls first
+
+
+@pytest.mark.parametrize(
+    ("changes", "parts", "kind"),
+    [
+        ({}, {}, LocomotionEngine),
+        ({"env_kwargs": {"healthy_reward": 2.0}}, {}, Engine),
+        ({"env_name": "Reacher-v5"}, {}, Engine),
+        ({}, {"env": lambda: make_env("Hopper-v5")}, Engine),
+    ],
+)
+def test_anything_but_a_stock_task_goes_through_gymnasium(changes, parts, kind):
+    with closing(Trainer(small_config(**{"env_name": "Hopper-v5", **changes}), **parts)) as trainer:
+        assert type(trainer.rollouts.pool.local.engine) is kind
