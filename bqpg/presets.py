@@ -18,8 +18,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "clip_actions": True,
         "observation_clip": 10.0,
         "init": "orthogonal",
-        "log_std": -0.5,
-        "gamma": 0.99,
         "tau": 0.95,
         "advantage_flag": True,
         "bootstrap_timeouts": True,
