@@ -28,7 +28,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "state_coefficient": 0.01,
         "gp_lr": 3e-3,
         "gradient_units": "mc",
-        "UAPG_epsilon": 1.5,
+        "UAPG_epsilon": 2.0,
         "svd_warm_start": True,
         "compare_to_mc": True,
         "weight_decay": 0.0,
