@@ -14,6 +14,7 @@ The averages are corrected for starting at zero. Everything here is pure: memory
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import torch
@@ -163,34 +164,40 @@ def _solved(options: Options, memory: Memory, curvature: Product) -> tuple[Solve
         values = lanczos_eigenvalues(curvature, start, options.lanczos_iterations)
         memory = _shrunk(options, memory, values)
     rho, target = 0.0 if options.shrinkage == "none" else memory.rho, memory.target
-    shift = (1 - rho) * options.damping + rho * target
+    warmth = 1 - options.betas[1] ** memory.step if options.warm_up else 1.0
+    scale, shift = (1 - rho) / warmth, ((1 - rho) * options.damping + rho * target) / warmth
 
     def matrix(vector: Tensor) -> Tensor:
-        return (1 - rho) * curvature(vector) + shift * vector
+        return scale * curvature(vector) + shift * vector
 
     solution = _conjugate_gradients(options, memory, matrix)
-    stalled = not solution.step_sizes and solution.residual > options.cg_tolerance
-    x = torch.zeros_like(solution.x) if stalled else solution.x
-    finite = math.isfinite(solution.residual + memory.record + target)
-    if stalled and finite:  # CG stops alike at curvature that is negative and that is not finite
-        finite = bool(matrix(memory.momentum).isfinite().all())
+    x = solution.x
+    # CG stops alike at curvature that is negative and at curvature that is not finite.
+    finite = bool(x.any() or matrix(memory.momentum).isfinite().all())
+    finite &= math.isfinite(memory.record + target)
     solved = Solved(x, memory.momentum, matrix, None, solution.residual, rho, target)
     if from_cg and rho <= FULLY_SHRUNK and solution.step_sizes:
-        memory = _shrunk(options, memory, (cg_eigenvalues(solution) - shift) / (1 - rho))
+        memory = _shrunk(options, memory, (cg_eigenvalues(solution) - shift) / scale)
     return solved.unless(reason_to_skip(memory.momentum, x, finite)), memory._replace(solution=x)
 
 
 def _conjugate_gradients(options: Options, memory: Memory, matrix: Product) -> Solution:
     # A preconditioner would change the spectrum that cg shrinkage reads.
     diagonal = memory.diagonal if options.preconditioned and options.shrinkage != "cg" else 1
-    return conjugate_gradients(
+    solve = partial(
+        conjugate_gradients,
         matrix,
         memory.momentum,
         options.cg_iterations,
-        start=WARM_START * memory.solution if options.cg_warm_start and memory.step > 1 else None,
         precondition=lambda residual: residual / diagonal,
         tolerance=options.cg_tolerance,
     )
+    if options.cg_warm_start and memory.step > 1:
+        warm = solve(start=WARM_START * memory.solution)
+        progressed = warm.step_sizes or warm.residual <= options.cg_tolerance
+        if progressed and memory.momentum @ warm.x > 0:
+            return warm
+    return solve()  # a skipped step keeps its start, so a misleading one could stall every step
 
 
 def _shrunk(options: Options, memory: Memory, eigenvalues: Tensor) -> Memory:

@@ -24,6 +24,7 @@ class Options:
     lanczos_iterations: int = 20
     shrinkage_period: int = 10  # steps between Lanczos runs
     batch_size: int = 200  # samples behind the curvature, which shrinkage needs
+    warm_up: bool = False  # divide A by 1 − β₂ᵗ, which shortens the early steps
 
     def __post_init__(self) -> None:
         require_betas(self.betas)
