@@ -6,8 +6,10 @@ from torch import Tensor
 from bqpg.batch import Batch
 from bqpg.critics.critic import Critic
 from bqpg.critics.targets import Targets
+from bqpg.errors import require
 
 PENALTY = 2.0
+MAX_OBSERVATION_SIZE = 2000  # the normal equations are dense
 
 
 def features(observations: Tensor, steps: Tensor) -> Tensor:
@@ -22,6 +24,11 @@ class LinearCritic(Critic):
     saved = ("weights",)
 
     def __init__(self, observation_size: int, device: torch.device) -> None:
+        require(
+            observation_size <= MAX_OBSERVATION_SIZE,
+            f"--critic linear takes observations of at most {MAX_OBSERVATION_SIZE:,} numbers; "
+            f"this task's have {observation_size:,}. Use --critic mlp.",
+        )
         self.weights = torch.zeros(2 * observation_size + 3, dtype=torch.float64, device=device)
 
     def values(self, observations: Tensor, steps: Tensor) -> Tensor:
