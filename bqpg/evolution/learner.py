@@ -133,7 +133,7 @@ class EvolvedAgent:
             self.rng = np.random.default_rng(seed)
 
     def __call__(self, observation: Any, deterministic: bool = True) -> np.ndarray:
-        flat, size = self.problem.flat(observation), self.problem.network.sizes[0]
+        flat, size = self.problem.spaces.flat(observation), self.problem.network.sizes[0]
         require(len(flat) == size, f"an observation must hold {size} numbers; got {len(flat)}.")
         noise = 0.0 if deterministic else self.problem.config.action_noise
         outputs = forward(self.layers, flat[None])

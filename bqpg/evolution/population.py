@@ -84,13 +84,12 @@ class Player:
                 states.append(observations.copy())
             if not running.any():
                 break
-        if not (np.isfinite(rewards).all() and np.isfinite(observations).all()):
-            raise RunFailed("the environment returned a reward or observation that is not finite.")
         to_go = rewards[:, ::-1].cumsum(axis=1)[:, ::-1]
-        if kind == "reward_to_go":
-            return Episodes(to_go[:, 0], lengths, to_go)
         padding = problem.horizon - len(states) if kind == "states" else 1
-        return Episodes(to_go[:, 0], lengths, np.hstack(states + [observations] * padding))
+        visited = np.hstack(states + [observations] * padding)
+        if not (np.isfinite(to_go).all() and np.isfinite(visited).all()):
+            raise RunFailed("the environment returned a reward or observation that is not finite.")
+        return Episodes(to_go[:, 0], lengths, to_go if kind == "reward_to_go" else visited)
 
 
 class Population:

@@ -6,9 +6,10 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, flatdim, flatten
+from gymnasium.spaces import Box
 
 from bqpg.envs.making import make_env, time_limits, with_episode_cap
+from bqpg.envs.spaces import Spaces
 from bqpg.errors import require
 from bqpg.evolution.config import ESConfig
 from bqpg.evolution.network import Network
@@ -23,7 +24,7 @@ class Problem:
     def __init__(self, config: ESConfig, factory: EnvFactory | None = None) -> None:
         self.config, self.factory = config, factory
         with closing(self.make()) as env:
-            actions, self.observation_space = env.action_space, env.observation_space
+            actions, observations = env.action_space, env.observation_space
             self.horizon: int = min(limit._max_episode_steps for limit in time_limits(env))
             self.is_wall = not factory and getattr(env.spec, "id", "") in (POINT_WALL, ANT_WALL)
         task = "your environment" if factory else f"--env_name {config.env_name}"
@@ -31,16 +32,12 @@ class Problem:
             isinstance(actions, Box) and np.issubdtype(actions.dtype, np.floating),
             f"bqpg es needs continuous actions, and {task} has {actions}.",
         )
-        require(
-            self.observation_space.is_np_flattenable,
-            f"bqpg es needs observations of one size, and {task} has {self.observation_space}.",
-        )
         assert isinstance(actions, Box)
-        self.action_space = actions
+        self.spaces = Spaces(observations, actions, clip_actions=True)
         bounded = actions.bounded_below & actions.bounded_above
         low, high = np.where(bounded, actions.low, -1), np.where(bounded, actions.high, 1)
-        self.centre, self.radius = high / 2 + low / 2, high / 2 - low / 2
-        sizes = (flatdim(self.observation_space), *config.hidden_sizes, flatdim(actions))
+        self.centre, self.radius = np.ravel(high / 2 + low / 2), np.ravel(high / 2 - low / 2)
+        sizes = (self.spaces.observation_size, *config.hidden_sizes, len(self.centre))
         self.network = Network(sizes, toeplitz=config.policy == "toeplitz")
 
     def make(self, render_mode: str | None = None) -> gymnasium.Env:
@@ -54,11 +51,6 @@ class Problem:
         sizes = {"reward_to_go": self.horizon, "final_state": state, "states": self.horizon * state}
         return sizes[self.config.embedding]
 
-    def flat(self, observation: Any) -> np.ndarray:
-        return np.asarray(flatten(self.observation_space, observation))
-
     def actions(self, outputs: np.ndarray) -> np.ndarray:
         """Stretch rows of outputs from ±1 to the task's bounds, where it has both, and clip."""
-        space = self.action_space
-        stretched = self.centre + self.radius * outputs.reshape(-1, *space.shape)
-        return stretched.clip(space.low, space.high).astype(space.dtype)
+        return self.spaces.actions(self.centre + self.radius * outputs)

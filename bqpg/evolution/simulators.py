@@ -36,7 +36,7 @@ class GymSimulator:
     capacity = 32
 
     def __init__(self, problem: Problem, episodes: int) -> None:
-        self.flat = problem.flat
+        self.flat = problem.spaces.flat
         self.envs = [problem.make() for _ in range(min(episodes, self.capacity))]
         self.observations = np.empty(0)
 

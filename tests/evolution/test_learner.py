@@ -11,8 +11,8 @@ import bqpg
 from bqpg.cli import main
 from bqpg.evolution import ESConfig
 from bqpg.evolution.learner import EvolutionLearner
-from bqpg.runs.folder import RunFolder
 from bqpg.runs.records import read_metrics
+from support.runs import assert_same_run
 
 SMALL = {"seed": 0, "num_pairs": 6, "num_workers": 1, "eval_episodes": 1, "progress": False}
 
@@ -46,13 +46,6 @@ def es(**flags):
     return main(["es", *(f"--{name}={value}" for name, value in flags.items())])
 
 
-def timeless(folder):
-    return [
-        {name: value for name, value in line.items() if not name.startswith("time_")}
-        for line in read_metrics(folder)
-    ]
-
-
 @pytest.mark.parametrize(
     "settings",
     [
@@ -84,9 +77,8 @@ def test_resume_is_exact_even_with_other_workers(tmp_path, settings):
     assert es(**SMALL, **settings, iterations=1, run_dir=parts) == 0
     assert es(resume=parts, iterations=8) == 0
     assert es(resume=parts, iterations=12, num_workers=2) == 0
-    assert len(timeless(whole)) == 12
-    assert timeless(parts) == timeless(whole)
-    np.testing.assert_equal(*(RunFolder.open(run).load()["learner"] for run in (whole, parts)))
+    assert len(read_metrics(whole)) == 12
+    assert_same_run(whole, parts)
 
 
 @pytest.mark.parametrize(
