@@ -1,5 +1,9 @@
-"""Policy-gradient estimators. Subclass `Estimator` to write your own; see examples/."""
+"""Policy-gradient estimators. These names are all that you need to write your own."""
 
+from bqpg.batch import Batch
+from bqpg.critics.critic import Critic
+from bqpg.critics.targets import Targets
+from bqpg.curvature.linearised import LinearisedPolicy
 from bqpg.estimators.estimate import Estimate, Estimator, weighted
 
-__all__ = ["Estimate", "Estimator", "weighted"]
+__all__ = ["Batch", "Critic", "Estimate", "Estimator", "LinearisedPolicy", "Targets", "weighted"]

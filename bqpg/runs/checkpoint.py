@@ -57,7 +57,7 @@ def _plain(value: Any) -> Any:
     if value is None or isinstance(value, torch.Tensor | int | float | str | bytes):
         return value
     raise TypeError(
-        f"a checkpoint cannot hold a {type(value).__name__}: "
+        f"a checkpoint cannot hold the type {type(value).__name__}: "
         "use tensors, arrays, numbers, strings, lists and dicts"
     )
 

@@ -58,8 +58,15 @@ def resume(path: Path, changes: Mapping[str, Any], parts: Parts, method: str = "
         "Resume it from Python, passing the same ones to bqpg.resume.",
     )
     with folder.locked():
-        settings = _changed(folder.settings(), changes)
+        planned = folder.settings()
+        settings = _changed(planned, changes)
         saved = folder.load(set_aside=True) if folder.has_begun() else None
+        for name, key in (("iterations", "iteration"), ("total_steps", "env_steps")):
+            total, done = getattr(settings, name), saved[key] if saved else 0
+            require(
+                total in (None, getattr(planned, name)) or total >= done,
+                f"--{name} is a total, and this run has already done {done:,}.",
+            )
         with _learner(settings, parts) as learner:
             run = _Run(folder, settings, learner, parts)
             if saved:
@@ -118,10 +125,6 @@ class _Run:
     def restore(self, saved: Mapping[str, Any]) -> None:
         self.iteration, self.env_steps = saved["iteration"], saved["env_steps"]
         self.latest = saved["metrics"]
-        require(
-            self.iteration <= (self.settings.iterations or self.iteration),
-            f"--iterations is a total, and this run has already done {self.iteration}.",
-        )
         self.learner.load_state_dict(saved["learner"])
 
     def save(self) -> None:
@@ -131,7 +134,7 @@ class _Run:
     def is_done(self) -> bool:
         if self.settings.total_steps:
             return self.env_steps >= self.settings.total_steps
-        return self.iteration == self.settings.iterations
+        return self.iteration >= (self.settings.iterations or 0)
 
     def complete(self) -> Result:
         if self.iteration == 0:
@@ -150,6 +153,7 @@ class _Run:
         progress = Progress(self.settings, self.iteration, self.env_steps)
         with closing(progress), deferred_signals() as signals:
             clock = time.perf_counter()
+            saved_at = self.iteration
             while not self.is_done() and not signals:
                 metrics = self.iterate()
                 clock, began = time.perf_counter(), clock
@@ -160,7 +164,8 @@ class _Run:
                 progress.log(self.latest)
                 if self.iteration % self.settings.checkpoint_every == 0:
                     self.save()
-            if self.iteration % self.settings.checkpoint_every:
+                    saved_at = self.iteration
+            if self.iteration > saved_at:
                 self.save()
         if signals:
             command = _resume_command(self.settings.method, self.folder.path)

@@ -23,12 +23,8 @@ def require_display() -> None:
 def require_video() -> None:
     """Check for the encoder, and choose software rendering where there is no display."""
     import_extra("imageio_ffmpeg", "video")
-    if _headless() and "MUJOCO_GL" not in os.environ:
-        require(
-            ctypes.util.find_library("OSMesa"),
-            "--video with no display needs OSMesa. On Debian: apt-get install libosmesa6",
-        )
-        os.environ["MUJOCO_GL"] = "osmesa"
+    if _headless() and ctypes.util.find_library("OSMesa"):
+        os.environ.setdefault("MUJOCO_GL", "osmesa")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 
@@ -37,6 +33,11 @@ def require_frames(env: Any) -> None:
     require(
         env.render_mode == "rgb_array" and "rgb_array" in env.metadata.get("render_modes", ()),
         "--video needs an environment that has the render mode 'rgb_array'.",
+    )
+    is_mujoco = hasattr(getattr(env, "unwrapped", env), "mujoco_renderer")
+    require(
+        not (is_mujoco and _headless()) or "MUJOCO_GL" in os.environ,
+        "--video of MuJoCo with no display needs OSMesa. On Debian: apt-get install libosmesa6",
     )
 
 
