@@ -1,0 +1,148 @@
+"""The `paper` preset's BQ + UAPG TRPO beside sb3-contrib's TRPO, which has no GP, on Hopper-v5.
+
+Each contender lives in a process of its own, and they take turns on the same cores.
+"""
+
+import multiprocessing
+import resource
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.harness import Figure, ratios, report
+from bqpg.settings.run import usable_cores
+
+TASK, SAMPLES, ROUNDS = "Hopper-v5", 15_000, 5
+SB3_VECTORS = [("DummyVecEnv", n) for n in (8, 24, 60)] + [("SubprocVecEnv", n) for n in (2, 8, 24)]
+
+Times = tuple[float, float]  # seconds of rollout, and of update
+_contender: Any = None
+
+
+def _seconds(job: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    job()
+    return time.perf_counter() - began
+
+
+class Ours:
+    def __init__(self, **changes: Any) -> None:
+        import bqpg
+        from bqpg.trainer import Trainer
+
+        options = {"env_name": TASK, "pg_algorithm": "TRPO", "seed": 0, **changes}
+        self.trainer, self.iteration = Trainer(bqpg.Config(preset="paper", **options)), 0
+
+    def iterate(self) -> Times:
+        self.iteration += 1
+        began = time.perf_counter()
+        rollout = self.trainer.iterate(self.iteration).time_rollout
+        return rollout, time.perf_counter() - began - rollout
+
+    def close(self) -> None:
+        self.trainer.close()
+
+
+class Theirs:
+    """Its defaults (15 CG steps, 10 critic epochs, 64×64), with its fastest environment setting."""
+
+    def __init__(self) -> None:
+        self.vector = min(SB3_VECTORS, key=self._trial)
+        self._build(*self.vector, SAMPLES)
+        self._collect()
+        self.threads = min({1, usable_cores()}, key=self._train)
+
+    def _build(self, kind: str, count: int, samples: int) -> None:
+        from sb3_contrib import TRPO
+        from stable_baselines3.common import env_util, logger, vec_env
+
+        options = {"start_method": "fork"} if kind == "SubprocVecEnv" else {}
+        envs = env_util.make_vec_env(
+            TASK, count, 0, vec_env_cls=getattr(vec_env, kind), vec_env_kwargs=options
+        )
+        self.model = TRPO("MlpPolicy", envs, n_steps=samples // count, seed=0, device="cpu")
+        self.model.set_logger(logger.Logger(None, []))
+        self.callback = self.model._setup_learn(10**9)[1]
+
+    def _trial(self, vector: tuple[str, int]) -> float:
+        self._build(*vector, 2400)
+        seconds = min(self._collect(), self._collect())
+        self.close()
+        return seconds
+
+    def _collect(self) -> float:
+        torch.set_num_threads(1)  # its inference is on a few rows
+        model = self.model
+        arguments = model.env, self.callback, model.rollout_buffer, model.n_steps
+        return _seconds(lambda: model.collect_rollouts(*arguments))
+
+    def _train(self, threads: int) -> float:
+        torch.set_num_threads(threads)
+        return _seconds(self.model.train)
+
+    def iterate(self) -> Times:
+        return self._collect(), self._train(self.threads)
+
+    def describe(self) -> dict[str, Any]:
+        return {"vector_environment": self.vector, "update_threads": self.threads}
+
+    def close(self) -> None:
+        self.model.env.close()
+
+
+def _adopt(kind: type, options: dict[str, Any]) -> None:
+    global _contender
+    _contender = kind(**options)
+
+
+def _call(method: str) -> Any:
+    if method == "peak_megabytes":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    return getattr(_contender, method)()
+
+
+@contextmanager
+def apart(kind: type, **options: Any) -> Iterator[Callable[[str], Any]]:
+    """Yield a way to call the methods of a contender that lives in a fresh process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(_adopt, kind, options).result()
+        yield lambda method: pool.submit(_call, method).result()
+        pool.submit(_call, "close").result()
+
+
+def main() -> None:
+    with ExitStack() as stack:
+        contenders = {
+            "sb3": stack.enter_context(apart(Theirs)),
+            "uapg": stack.enter_context(apart(Ours, UAPG=True)),
+            "mc": stack.enter_context(apart(Ours, pg_estimator="MC")),
+            "large": stack.enter_context(apart(Ours, UAPG=True, batch_size=10 * SAMPLES)),
+        }
+        rounds = [[call("iterate") for call in contenders.values()] for _ in range(ROUNDS + 1)]
+        peak = {name: call("peak_megabytes") for name, call in contenders.items()}
+        sb3_settings = contenders["sb3"]("describe")
+    times = dict(zip(contenders, np.array(rounds[1:]).swapaxes(0, 1), strict=True))
+    update = {name: each[:, 1].tolist() for name, each in times.items()}
+    whole = {name: each.sum(1).tolist() for name, each in times.items()}
+    figures = [
+        Figure("our update / sb3-contrib's", ratios(update["uapg"], update["sb3"]), at_most=1),
+        Figure("our update / our MC update", ratios(update["uapg"], update["mc"])),
+        Figure("sb3-contrib's iteration / ours", ratios(whole["sb3"], whole["uapg"]), at_least=1.5),
+        Figure("our learner's peak, MB", [peak["uapg"]], at_most=700),
+        Figure("update, 10× the samples", ratios(update["large"], update["uapg"]), at_most=12),
+        Figure("peak memory, 10× the samples", [peak["large"] / peak["uapg"]], at_most=10),
+        Figure("sb3-contrib's peak, MB", [peak["sb3"]]),
+    ]
+    for name, each in times.items():
+        figures += [Figure(f"{name}: rollout, s", each[:, 0].tolist())]
+        figures += [Figure(f"{name}: update, s", update[name])]
+    report("trpo", figures, sb3_contrib=sb3_settings)
+
+
+if __name__ == "__main__":
+    main()
