@@ -61,7 +61,7 @@ def scipys(matrix: Any, solver: str, tolerance: float) -> Tensor:
 
 
 def cheapest(ladders: Iterable[Iterable[partial]], exact: Tensor) -> partial:
-    """Climb each ladder of settings to its first accurate rung, and return the quickest of those."""
+    """Climb each ladder of settings to its first accurate rung, and return the quickest rung."""
     accurate = [
         next((job for job in ladder if ((job() - exact).abs() / exact).max() <= ACCURACY), None)
         for ladder in ladders

@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from bqpg.curvature import recurrent
 from bqpg.curvature.jacobian import FunctionJacobian, Jacobian
 from bqpg.curvature.mlp import MLPJacobian
 from bqpg.curvature.operator import Operator, symmetric
@@ -39,12 +40,7 @@ class LinearisedPolicy:
         self.module, self.family = policy, policy.family
         self.inputs, self.actions = inputs, actions
         self.theta = policy.flat() if theta is None else theta
-        sizes = policy.mlp_sizes()
-        self.jacobian: Jacobian = (
-            MLPJacobian(self.theta, sizes, self.family.shared, *inputs)
-            if sizes
-            else FunctionJacobian(lambda theta: policy.outputs_at(theta, inputs), self.theta)
-        )
+        self.jacobian = _jacobian(policy, self.theta, inputs)
         self.outputs = self.jacobian.outputs  # z, (n, m)
         self.output_scores = self.family.score(self.outputs, actions)  # ∂ log π/∂z, (n, m)
         self._metric_terms = self.family.metric_terms(self.outputs)[:, None]
@@ -105,3 +101,11 @@ class LinearisedPolicy:
     @cached_property
     def _log_probs(self) -> Tensor:
         return self.family.log_probs(self.outputs.double(), self.actions)
+
+
+def _jacobian(policy: Policy, theta: Tensor, inputs: tuple[Tensor, ...]) -> Jacobian:
+    if sizes := policy.mlp_sizes():
+        return MLPJacobian(theta, sizes, policy.family.shared, *inputs)
+    if recurrent.suits(policy):
+        return recurrent.RecurrentJacobian(policy, theta, *inputs)
+    return FunctionJacobian(lambda theta: policy.outputs_at(theta, inputs), theta)

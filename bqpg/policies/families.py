@@ -94,7 +94,8 @@ class Categorical:
         self.component = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
 
     def _log_softmax(self, z: Tensor) -> Tensor:
-        return torch.cat([part.log_softmax(-1) for part in z.split(self.sizes, -1)], dim=-1)
+        parts = z.movedim(-1, 0).split(self.sizes)  # a short first axis is several times quicker
+        return torch.cat([part.log_softmax(0) for part in parts]).movedim(0, -1).contiguous()
 
     def _columns(self, actions: Tensor) -> Tensor:
         return actions + actions.new_tensor(self.starts)
