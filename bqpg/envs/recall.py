@@ -39,4 +39,4 @@ class Recall(gymnasium.Env):
         self.cue, self.time = state
 
 
-gymnasium.register("Recall-v0", Recall)
+gymnasium.register("Recall-v0", "bqpg.envs.recall:Recall")

@@ -47,7 +47,8 @@ class Memory(NamedTuple):
 
     @classmethod
     def initial(cls, theta: Tensor) -> Self:
-        return cls(theta, *[torch.zeros_like(theta)] * 4)
+        zero = torch.zeros_like(theta)
+        return cls(theta, zero, zero, zero, zero)
 
 
 class Block(NamedTuple):

@@ -61,12 +61,12 @@ class AdaptiveSolver(Solver):
 
 def _beside(theta: Tensor, memory: dict[str, Any]) -> Memory:
     """A checkpoint's tensors come back on the CPU."""
-    moved = {name: part.to(theta) for name, part in memory.items() if isinstance(part, Tensor)}
-    return Memory(**memory | moved)
+    parts = (memory[name] for name in Memory._fields)
+    return Memory._make(part.to(theta) if isinstance(part, Tensor) else part for part in parts)
 
 
 def _balanced(parts: Sequence[Solved]) -> list[Tensor]:
-    """Give the blocks the same ĝ·x-normalised length, so that one step size is each one's own."""
+    """Divide each block by its √(ĝ·x), so that one step size gives each its own α."""
     if len(parts) == 1:
         return [parts[0].x]
     return [part.x if part.skipped else part.x / math.sqrt(part.energy) for part in parts]

@@ -3,7 +3,9 @@ import torch
 from torch import nn
 
 import bqpg
+from bqpg.curvature.jacobian import FunctionJacobian
 from bqpg.curvature.linearised import LinearisedPolicy
+from bqpg.curvature.recurrent import RecurrentJacobian
 from bqpg.networks import MLP
 from bqpg.policies.policy import Policy
 from bqpg.policies.recurrent import Recurrent
@@ -19,40 +21,37 @@ cells = pytest.mark.parametrize("kind", ["GRU", "LSTM"])
 
 
 class OneByOne(nn.Module):
-    """The same parameters, with each segment run alone and each cell's equations written out."""
+    """The same parameters, with each segment run alone through torch's own cell."""
 
     def __init__(self, network):
         super().__init__()
         self.cell, self.head = network.cell, network.head
 
     def forward(self, observations, memory, ends):
-        cell, outputs = self.cell, []
-        for segment, state in zip(observations.split(LENGTHS), memory, strict=True):
-            h, c = state[:3], state[3:]
-            for x in segment:
-                own, carried = cell.weight_ih @ x + cell.bias_ih, cell.weight_hh @ h + cell.bias_hh
-                if len(c):
-                    enter, forget, new, out = (own + carried).chunk(4)
-                    c = forget.sigmoid() * c + enter.sigmoid() * new.tanh()
-                    h = out.sigmoid() * c.tanh()
-                else:
-                    reset, keep = (own + carried)[:6].sigmoid().chunk(2)
-                    h = keep * h + (1 - keep) * (own[6:] + reset * carried[6:]).tanh()
-                outputs.append(h)
+        outputs, lstm = [], isinstance(self.cell, nn.LSTMCell)
+        for segment, start in zip(observations.split(LENGTHS), memory, strict=True):
+            state = start.chunk(2) if lstm else start
+            for observation in segment:
+                state = self.cell(observation, state)
+                outputs.append(state[0] if lstm else state)
         return self.head(torch.stack(outputs))
 
 
 @cells
 @pytest.mark.parametrize("family", ["gaussian", "multidiscrete"])
-def test_score_and_fisher_products_match_dense_ones(kind, family):
+@pytest.mark.parametrize("path", [RecurrentJacobian, FunctionJacobian])
+def test_score_and_fisher_products_match_dense_ones(kind, family, path):
     torch.manual_seed(0)
     family = dense.FAMILIES[family]()
-    network = Recurrent(kind, 2, MLP([3, family.width]))
+    network = Recurrent(kind, 2, MLP([3, 2, family.width]))
+    network.head.layers[0].bias.requires_grad_(path is RecurrentJacobian)
     policy, plain = Policy(network, family).double(), Policy(OneByOne(network), family).double()
     ends = torch.cat([torch.arange(length) == length - 1 for length in LENGTHS])
     inputs = torch.randn(15, 2).double(), torch.randn(5, policy.memory_size).double(), ends
     actions = torch.stack([c.sample() for c in dense.components(family, policy(*inputs))], 1)
     fast, oracle = (LinearisedPolicy(module, inputs, actions) for module in (policy, plain))
+    assert type(fast.jacobian) is path
+    assert dense.relative_error(fast.outputs, oracle.outputs) < 1e-12
     U, G = dense.scores(oracle), dense.fisher(oracle, 0.1)
     for operator, matrix in ((fast.scores, U), (fast.scores.mT, U.T), (fast.fisher(0.1), G)):
         for shape in ((), (11,)):
