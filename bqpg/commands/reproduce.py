@@ -49,6 +49,7 @@ def main(words: Sequence[str]) -> None:
     name, only = typed.pop("name").replace("-", "_"), typed.pop("only")
     options = Options(**typed)
     if options.redraw:
+        require(not (only or options.dry_run), "--redraw runs nothing: drop --only and --dry_run.")
         _redraw(name, Path(options.results or COMMITTED))
     else:
         _reproduce(name, only, options)

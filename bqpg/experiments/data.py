@@ -68,7 +68,7 @@ def read_columns(folder: Path) -> dict[str, list[Any]]:
     """Return a folder's metrics by name. Training gains "seconds", its wall time so far."""
     rows = records.read_metrics(folder)
     names = dict.fromkeys(name for row in rows for name in row)
-    columns = {name: [row.get(name) for row in rows] for name in names}
+    columns: dict[str, list[Any]] = {name: [row.get(name) for row in rows] for name in names}
     if {"time_rollout", "time_update"} <= set(names):
         seconds = np.add(columns["time_rollout"], columns["time_update"]).cumsum()
         columns["seconds"] = seconds.tolist()

@@ -59,7 +59,8 @@ def literal(text: object) -> str:
 
 def band(axes: Axes, x: np.ndarray, estimate: Estimate, **line: Any) -> None:
     """Draw a line with its interval shaded."""
-    (drawn,) = axes.plot(x, estimate.value, **({"marker": "o"} if len(x) == 1 else {}) | line)
+    line.setdefault("marker", "o" if len(x) == 1 else "")
+    (drawn,) = axes.plot(x, estimate.value, **line)
     axes.fill_between(x, estimate.low, estimate.high, color=drawn.get_color(), alpha=0.18, lw=0)
 
 
@@ -79,7 +80,7 @@ def learning_curves(
     for index, (name, runs) in enumerate(groups.items()):
         if not runs:
             continue
-        line = style(index) | {"label": literal(f"{name} ({headcount(runs)})")}
+        line: dict[str, Any] = style(index) | {"label": literal(f"{name} ({headcount(runs)})")}
         if mean := curves.mean_curve(runs, x, y, smooth):
             band(axes, *mean, **line)
         else:
@@ -93,7 +94,7 @@ def learning_curves(
         axes.xaxis.set_major_formatter(
             import_extra("matplotlib.ticker", "plot").EngFormatter(sep="")
         )
-    below = {"loc": "upper left", "bbox_to_anchor": (0, -0.18), "frameon": False}
+    below: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (0, -0.18), "frameon": False}
     axes.legend(fontsize="small", framealpha=0.6, **(below if legend_below else {}))
 
 

@@ -40,8 +40,9 @@ def write_markdown(rows: Rows, path: Path) -> None:
 def write_csv(rows: Rows, path: Path) -> None:
     titles = _titles(rows)
     with path.open("w", newline="", encoding="utf-8") as file:
-        lines = [titles, *([row.get(title) for title in titles] for row in rows)]
-        csv.writer(file, lineterminator="\n").writerows(map(_inert, line) for line in lines)
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_inert, titles))
+        writer.writerows([_inert(row.get(title)) for title in titles] for row in rows)
 
 
 def _titles(rows: Rows) -> list[str]:

@@ -18,7 +18,7 @@ from bqpg.settings.files import read_mapping
 OUTCOME = "outcome.json"
 INTERRUPTED = "interrupted"  # the error of a trial that saved and stopped on a signal
 
-Labels = Mapping[str, str | int | float | bool]
+Labels = Mapping[str, Any]  # text, numbers and booleans
 Rows = Sequence[Mapping[str, Any]]
 
 

@@ -15,7 +15,7 @@ from bqpg.runs.provenance import SOURCE
 
 KEEP = ("iteration", "env_steps", "return_mean")
 UPDATES = ("VanillaPG", "NPG", "TRPO")
-ESTIMATORS = {
+ESTIMATORS: dict[str, dict[str, Any]] = {
     "MC": {"pg_estimator": "MC"},
     "BQ": {"pg_estimator": "BQ"},
     "UAPG": {"pg_estimator": "BQ", "UAPG": True},

@@ -76,7 +76,8 @@ def _sweep(content: dict[str, Any], stem: str, pinned: Mapping[str, Any], count:
         raise BadInput(f"{name} is both in command and in parameters.")
     for name in (flags | given | pinned).keys() & OWN_SETTINGS:
         raise BadInput(f"bqpg sweep sets {name} itself: each trial gets one core and a folder.")
-    constants = {k: p.values[0] for k, p in given.items() if _is_constant(p)}
+    choices = {k: p.values for k, p in given.items() if isinstance(p, Choice)}
+    constants = {k: values[0] for k, values in choices.items() if len(values) == 1}
     project = {"wandb_project": content["project"]} if "project" in content else {}
     fixed = kind.layered(kind.parsed(project), flags, kind.parsed(constants), pinned)
     replaced = kind.layered(pinned).keys()
@@ -93,10 +94,6 @@ def _sweep(content: dict[str, Any], stem: str, pinned: Mapping[str, Any], count:
         maximise=goal == "maximize",
         count=_count(str(search), swept, count or content.get("run_cap")),
     )
-
-
-def _is_constant(parameter: Parameter) -> bool:
-    return isinstance(parameter, Choice) and len(parameter.values) == 1
 
 
 def _command(command: Any) -> tuple[str, dict[str, Any]]:

@@ -11,7 +11,7 @@ from bqpg.experiments.folders import write_whole
 from bqpg.experiments.sweeps import search
 from bqpg.experiments.sweeps.file import Sweep
 from bqpg.experiments.sweeps.search import Values
-from bqpg.experiments.trials import Trial, read_outcome
+from bqpg.experiments.trials import INTERRUPTED, Trial, read_outcome
 from bqpg.runs import records
 from bqpg.settings.files import read_mapping
 
@@ -38,7 +38,7 @@ class Entry:
     def score(self, metric: str) -> float | None:
         """Return None while the trial is to come, and NaN if it ended without the metric."""
         if (summary := self.summary()) is None:
-            return math.nan if self.error() else None
+            return None if self.error() in (None, INTERRUPTED) else math.nan
         value = summary.get(metric)
         return float(value) if isinstance(value, int | float) else math.nan
 
