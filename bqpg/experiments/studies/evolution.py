@@ -24,7 +24,14 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 REFERENCE = (0.12, 0.02)  # sigma and learning rate
 GRID = list(product((0.04, 0.12), (0.02, 0.05, 0.1)))
-TUNED = dict.fromkeys(METHODS, REFERENCE)  # each method's `best_setting` in results/
+TUNED = {  # each method's `best_setting` in results/
+    "ES": (0.12, 0.05),
+    "WNES c=1": (0.12, 0.05),
+    "WNES c=-1": (0.04, 0.1),
+    "BGES": (0.12, 0.1),
+    "BG-WNES c=1": (0.12, 0.1),
+    "BG-WNES c=-1": (0.04, 0.05),
+}
 TUNING_SEEDS = range(3)
 SEEDS = range(100, 105)
 EPISODES = 10
