@@ -6,6 +6,7 @@ Each contender lives in a process of its own, and they take turns on the same co
 import multiprocessing
 import resource
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from tqdm import trange
 
 from benchmarks.harness import Figure, ratios, report
 from bqpg.settings.run import usable_cores
@@ -97,6 +99,7 @@ class Theirs:
 
 def _adopt(kind: type, options: dict[str, Any]) -> None:
     global _contender
+    warnings.filterwarnings("ignore", "You have specified a mini-batch size")
     _contender = kind(**options)
 
 
@@ -123,7 +126,8 @@ def main() -> None:
             "mc": stack.enter_context(apart(Ours, pg_estimator="MC")),
             "large": stack.enter_context(apart(Ours, UAPG=True, batch_size=10 * SAMPLES)),
         }
-        rounds = [[call("iterate") for call in contenders.values()] for _ in range(ROUNDS + 1)]
+        turns = trange(ROUNDS + 1, desc="rounds")  # the first is a warm-up
+        rounds = [[call("iterate") for call in contenders.values()] for _ in turns]
         peak = {name: call("peak_megabytes") for name, call in contenders.items()}
         sb3_settings = contenders["sb3"]("describe")
     times = dict(zip(contenders, np.array(rounds[1:]).swapaxes(0, 1), strict=True))

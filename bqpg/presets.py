@@ -35,6 +35,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "npg_step": "normalised",
         "cg_iterations": 15,
         "backtrack_ratio": 0.8,
+        "num_threads": 1,  # more gain nothing on a batch this small, and stall on a busy machine
     },
     "paper": {"iterations": 1000},
 }

@@ -71,7 +71,7 @@ class Trainer(Stateful):
     def update(self, batch: Batch, iteration: int) -> Metrics:
         targets = self.targets(batch)
         policy = LinearisedPolicy(self.policy, self.policy.inputs(batch), batch.actions)
-        metrics = {
+        metrics: Metrics = {
             "kl": 0.0,
             "entropy": policy.entropy(),
             "critic_explained_variance": explained_variance(targets.values, targets.advantages),

@@ -47,8 +47,8 @@ class Collector:
         streams = [numpy_stream(self.plan.seed, "actions", index, iteration) for index in self.rows]
         quotas = [self.plan.quotas[index] for index in self.rows]
         segments = [_Segments(memory.copy()) for memory in self.memory]
-        running, log = list(range(len(self.rows))), []
-        least = min(quotas)
+        running, least = list(range(len(self.rows))), min(quotas)
+        log: list[tuple[np.ndarray, ...]] = []
 
         while running:
             if len(log) % NOISE_ROWS == 0:

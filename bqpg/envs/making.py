@@ -34,10 +34,12 @@ def make_env(
 ) -> gymnasium.Env:
     """Make `Env-v0` or `module:Env-v0`. The id is never remapped, since versions differ."""
     quiet_mujoco()
-    options = dict(kwargs or {}) | ({"render_mode": render_mode} if render_mode else {})
+    options: dict[str, Any] = {"disable_env_checker": True, **(kwargs or {})}
+    if render_mode:
+        options["render_mode"] = render_mode
     env_id = _registered(name)
     try:
-        return gymnasium.make(env_id, **{"disable_env_checker": True, **options})
+        return gymnasium.make(env_id, **options)
     except Exception as error:
         given = f" with --env_kwargs {dict(kwargs)}" if kwargs else ""
         newest = _newest(env_id)

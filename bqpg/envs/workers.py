@@ -38,6 +38,8 @@ class WorkerPool:
         for index in range(count):
             ours, theirs = context.Pipe()
             process = context.Process(target=_serve, args=(build, index, theirs), daemon=True)
+            # Python's exit terminates any child that is left and waits, but workers ignore SIGTERM.
+            process.terminate = process.kill  # type: ignore[method-assign]
             process.start()
             theirs.close()
             self.processes.append(process)

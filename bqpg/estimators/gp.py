@@ -1,7 +1,5 @@
 """The Gaussian process on action values."""
 
-import math
-
 import gpytorch
 import torch
 from linear_operator.operators import LowRankRootLinearOperator
@@ -62,8 +60,10 @@ class ActionValueGP(gpytorch.models.ExactGP):
         rows = [self.fisher_weight.sqrt() * fisher_features.mT]
         if self.state_coefficient > 0:
             inputs = to_unit_box(self.features(observations).double())
-            root, scale, self.kernel_error = low_rank_root(self.state_kernel, inputs)
-            rows.insert(0, root.mT * (math.sqrt(self.state_coefficient) * scale**0.5))
+            root, self.kernel_error = low_rank_root(
+                self.state_kernel, inputs, self.state_coefficient
+            )
+            rows.insert(0, root.mT)
         covariance = LowRankRootLinearOperator(torch.cat(rows).mT)
         return gpytorch.distributions.MultivariateNormal(
             self.mean_module(fisher_features), covariance

@@ -25,26 +25,26 @@ def terms_needed(lengthscale: float) -> int:
 
 
 class _Expansion(torch.autograd.Function):
-    """φⱼ(t) = exp(−t²/2)·tʲ/√j!, so that Σⱼ φⱼ(t)φⱼ(t′) → exp(−(t − t′)²/2). Adds a first axis."""
+    """φⱼ(t) = a·exp(−t²/2)·tʲ/√j! along a new first axis: Σⱼ φⱼ(t)φⱼ(t′) → a²·exp(−(t − t′)²/2)."""
 
     @staticmethod
-    def forward(ctx: Any, t: Tensor, terms: int) -> Tensor:
+    def forward(ctx: Any, t: Tensor, log_amplitude: Tensor, terms: int) -> Tensor:
         phi = t.new_empty(terms, *t.shape)
-        torch.exp(-t.square() / 2, out=phi[0])
+        torch.exp(log_amplitude - t.square() / 2, out=phi[0])
         for j in range(1, terms):
             torch.mul(phi[j - 1], t, out=phi[j]).div_(math.sqrt(j))
         ctx.save_for_backward(t, phi)
         return phi
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None]:
         """φⱼ′ = √j·φⱼ₋₁ − t·φⱼ."""
         t, phi = ctx.saved_tensors
         rising, level = torch.zeros_like(t), upstream[0] * phi[0]
         for j in range(1, len(phi)):
             rising.addcmul_(upstream[j], phi[j - 1], value=math.sqrt(j))
             level.addcmul_(upstream[j], phi[j])
-        return rising - t * level, None
+        return rising - t * level, level.sum(), None
 
 
 class AdditiveRBFKernel(gpytorch.kernels.Kernel):
@@ -54,11 +54,13 @@ class AdditiveRBFKernel(gpytorch.kernels.Kernel):
 
     def __init__(self) -> None:
         super().__init__(lengthscale_constraint=gpytorch.constraints.GreaterThan(MIN_LENGTHSCALE))
-        self.lengthscale = math.log(2)
+        self.initialize(lengthscale=math.log(2))
 
-    def root(self, x: Tensor) -> Tensor:
+    def root(self, x: Tensor, scale: Tensor | float = 1.0) -> Tensor:
+        """Return the root of scale·k. Scaling it afterwards would copy it, and so would autograd."""
+        t, log_amplitude = x.mT.contiguous() / self.lengthscale, (scale * x.new_ones(())).log() / 2
         terms = terms_needed(self.lengthscale.item())
-        return _Expansion.apply(x.mT.contiguous() / self.lengthscale, terms).flatten(0, 1).mT
+        return _Expansion.apply(t, log_amplitude, terms).flatten(0, 1).mT
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **options: Any) -> Any:
         if diag:
@@ -68,19 +70,20 @@ class AdditiveRBFKernel(gpytorch.kernels.Kernel):
         return self.root(x1) @ self.root(x2).mT
 
 
-def low_rank_root(kernel: gpytorch.kernels.Kernel, x: Tensor) -> tuple[Tensor, Any, float]:
-    """Return R, a scale s with k(x, x) ≈ s·RRᵀ, and the error relative to k's diagonal.
+def low_rank_root(
+    kernel: gpytorch.kernels.Kernel, x: Tensor, scale: Tensor | float = 1.0
+) -> tuple[Tensor, float]:
+    """Return R with RRᵀ ≈ scale·k(x, x), and the error relative to the diagonal.
 
     A kernel with no root of its own gets Nyström's, on points chosen by pivoted Cholesky.
     """
     if isinstance(kernel, gpytorch.kernels.ScaleKernel):
-        root, scale, error = low_rank_root(kernel.base_kernel, x)
-        return root, scale * kernel.outputscale, error
+        return low_rank_root(kernel.base_kernel, x, scale * kernel.outputscale)
     if isinstance(kernel, AdditiveRBFKernel):
-        root = kernel.root(x)
-        return root, 1.0, expansion_error(root.shape[1] // x.shape[1], kernel.lengthscale.item())
+        root = kernel.root(x, scale)
+        return root, expansion_error(root.shape[1] // x.shape[1], kernel.lengthscale.item())
     if isinstance(kernel(x[:2]).evaluate_kernel(), RootLinearOperator):
-        return kernel(x).evaluate_kernel().root.to_dense(), 1.0, 0.0
+        return scale**0.5 * kernel(x).evaluate_kernel().root.to_dense(), 0.0
     points = _inducing_points(kernel, x)
     among = kernel(points).to_dense()
     jitter = 1e-10 * among.diagonal().mean().detach() * torch.eye(len(among)).to(among)
@@ -88,7 +91,7 @@ def low_rank_root(kernel: gpytorch.kernels.Kernel, x: Tensor) -> tuple[Tensor, A
     root = torch.linalg.solve_triangular(torch.linalg.cholesky(among + jitter), across, upper=False)
     with torch.no_grad():
         error = float(1 - root.square().sum() / kernel(x, diag=True).sum())
-    return root.mT, 1.0, max(error, 0.0)
+    return scale**0.5 * root.mT, max(error, 0.0)
 
 
 @torch.no_grad()

@@ -15,7 +15,7 @@ from bqpg.estimators.estimate import Estimate, Estimator, weighted
 from bqpg.estimators.gp import ActionValueGP
 from bqpg.estimators.posterior import Posterior, full_posterior, truncated_posterior
 from bqpg.estimators.spectrum import Spectrum
-from bqpg.estimators.woodbury import Woodbury
+from bqpg.estimators.woodbury import Woodbury, conditioned
 
 WEIGHT_DECAY = 1e-3
 RANK_CUTOFF = 1e-6  # a singular value below this share of the largest is rounding error
@@ -62,11 +62,11 @@ class BayesianQuadrature(Estimator):
         self.gp.set_train_data(inputs, y, strict=False)
         prior = self.gp(*inputs)
         root = prior.lazy_covariance_matrix.root.to_dense()
-        system = Woodbury(root, self.gp.likelihood.noise.squeeze())
-        likelihood = (system.log_likelihood(y) + self.gp.log_hyperprior()) / count
+        system, evidence = conditioned(root, self.gp.likelihood.noise.squeeze(), y)
+        likelihood = (evidence + self.gp.log_hyperprior()) / count
 
         c2, columns = self.gp.fisher_weight.item(), root.shape[1]
-        system, fisher = system.leading(columns), policy.fisher(self.damping)
+        fisher = policy.fisher(self.damping)
         if self.full:
             states = system.leading(columns - rank)
             posterior = full_posterior(policy.scores, fisher, states, y, c2, self.cg_iterations)

@@ -7,17 +7,18 @@ import torch
 from torch import Tensor
 
 
-class _Gram(torch.autograd.Function):
-    """RᵀR, whose gradient takes one large product where autograd's own takes two."""
+class _Moments(torch.autograd.Function):
+    """RᵀR and Rᵀy. Autograd's own gradient in R would take two large products and four copies."""
 
     @staticmethod
-    def forward(ctx: Any, root: Tensor) -> Tensor:
-        ctx.save_for_backward(root)
-        return root.mT @ root
+    def forward(ctx: Any, root: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(root, y)
+        return root.mT @ root, root.mT @ y
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> Tensor:
-        return ((upstream + upstream.mT) @ ctx.saved_tensors[0].mT).mT
+    def backward(ctx: Any, of_gram: Tensor, of_product: Tensor) -> tuple[Tensor, Tensor]:
+        root, y = ctx.saved_tensors
+        return ((of_gram + of_gram.mT) @ root.mT).addr_(of_product, y).mT, root @ of_product
 
 
 class Woodbury:
@@ -29,7 +30,7 @@ class Woodbury:
 
     def __init__(self, root: Tensor, noise: Tensor, gram: Tensor | None = None) -> None:
         self.root, self.noise = root, noise
-        self.gram = _Gram.apply(root) if gram is None else gram
+        self.gram = root.mT @ root if gram is None else gram
         self.factor = torch.linalg.cholesky(self.gram + noise * torch.eye(len(self.gram)).to(root))
 
     def leading(self, columns: int) -> "Woodbury":
@@ -60,12 +61,13 @@ class Woodbury:
         first = len(self.factor) - columns
         return self.factor[first:, first:]
 
-    def log_likelihood(self, y: Tensor) -> Tensor:
-        """Return log N(y; 0, K), differentiable in R and σ²."""
-        count, columns = self.root.shape
-        whitened = torch.linalg.solve_triangular(
-            self.factor, self.root.mT @ y[:, None], upper=False
-        )
-        fit = (y.square().sum() - whitened.square().sum()) / self.noise
-        log_det = 2 * self.factor.diagonal().log().sum() + (count - columns) * self.noise.log()
-        return -(fit + log_det + count * math.log(2 * math.pi)) / 2
+
+def conditioned(root: Tensor, noise: Tensor, y: Tensor) -> tuple[Woodbury, Tensor]:
+    """Return K = RRᵀ + σ²I outside autograd, and log N(y; 0, K) inside it."""
+    count, columns = root.shape
+    gram, product = _Moments.apply(root, y)
+    system = Woodbury(root, noise, gram)
+    whitened = torch.linalg.solve_triangular(system.factor, product[:, None], upper=False)
+    fit = (y.square().sum() - whitened.square().sum()) / noise
+    log_det = 2 * system.factor.diagonal().log().sum() + (count - columns) * noise.log()
+    return system.leading(columns), -(fit + log_det + count * math.log(2 * math.pi)) / 2

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 from urllib.parse import urlsplit
 
 from bqpg.errors import import_extra
@@ -35,7 +35,7 @@ def grouped(metrics: Metrics) -> dict[str, float]:
     }
 
 
-def _wandb_mode() -> str | None:
+def _wandb_mode() -> Literal["offline"] | None:
     """Return "offline" where wandb would ask for a login; None leaves the choice to wandb."""
     if any(name in os.environ for name in ("WANDB_MODE", "WANDB_API_KEY", "WANDB_SWEEP_ID")):
         return None

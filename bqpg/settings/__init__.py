@@ -1,4 +1,4 @@
-"""Frozen settings that declare their own flags, limits and help. Nothing here imports torch."""
+"""Frozen settings that declare their own flags, limits and help. Internal; imports no torch."""
 
 from bqpg.settings.base import Settings
 from bqpg.settings.fields import setting

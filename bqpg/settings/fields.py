@@ -78,7 +78,8 @@ def valid_values(field: dataclasses.Field[Any]) -> str:
 def checked(field: dataclasses.Field[Any], given: Any) -> Any:
     """Return `given` in the field's type, or refuse it, naming the flag and the valid values."""
     try:
-        value = _adapter(field.type).validate_python(_read(field, given))
+        kind: Any = field.type
+        value = _adapter(kind).validate_python(_read(field, given))
         if not all(_within(number, field.metadata["bounds"]) for number in _numbers(value)):
             raise ValueError
     except ValueError:

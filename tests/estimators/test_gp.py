@@ -7,7 +7,7 @@ from gpytorch import kernels
 
 from bqpg.estimators import kernels as roots
 from bqpg.estimators.gp import ActionValueGP, state_features, to_unit_box
-from bqpg.estimators.woodbury import Woodbury
+from bqpg.estimators.woodbury import conditioned
 from support import dense
 
 
@@ -20,7 +20,7 @@ def box(rows, columns):
 def test_the_expansion_meets_its_stated_error_at_every_lengthscale(lengthscale):
     kernel, x = roots.AdditiveRBFKernel().double(), box(50, 3)
     kernel.lengthscale = lengthscale
-    root, _, stated = roots.low_rank_root(kernel, x)
+    root, stated = roots.low_rank_root(kernel, x)
     exact = dense.additive_rbf(x, kernel.lengthscale.item())
     assert (root @ root.T - exact).abs().max() / 3 <= stated + 1e-12
     assert stated <= roots.TOLERANCE
@@ -38,14 +38,12 @@ def test_the_expansion_meets_its_stated_error_at_every_lengthscale(lengthscale):
 )
 def test_any_other_kernel_gets_a_root_and_an_honest_error(kernel, exact):
     kernel, x = kernel().double(), box(400, 3)
-    root, scale, error = roots.low_rank_root(kernel, x)
-    matrix = kernel(x).to_dense()
+    root, error = roots.low_rank_root(kernel, x, 0.3)
+    matrix = 0.3 * kernel(x).to_dense()
     assert root.shape[1] <= (3 if exact else roots.INDUCING_POINTS)
-    assert error == pytest.approx(
-        1 - ((scale * root @ root.T).trace() / matrix.trace()).item(), abs=1e-9
-    )
+    assert error == pytest.approx(1 - ((root @ root.T).trace() / matrix.trace()).item(), abs=1e-9)
     assert error < 0.01
-    gradients = torch.autograd.grad((scale * root.sum(0) ** 2).sum(), list(kernel.parameters()))
+    gradients = torch.autograd.grad((root.sum(0) ** 2).sum(), list(kernel.parameters()))
     wanted = torch.autograd.grad(matrix.sum(), list(kernel.parameters()))
     torch.testing.assert_close(gradients, wanted, rtol=0.02, atol=0)
 
@@ -72,7 +70,7 @@ def test_the_marginal_likelihood_repeats_and_matches_dense_in_value_and_gradient
 
     def ours():
         root = gp(*inputs).lazy_covariance_matrix.root.to_dense()
-        return Woodbury(root, gp.likelihood.noise.squeeze()).log_likelihood(y)
+        return conditioned(root, gp.likelihood.noise.squeeze(), y)[1]
 
     x = to_unit_box(gp.features(inputs[0]))
     matrix = dense.additive_rbf(x, gp.state_kernel.base_kernel.lengthscale)
