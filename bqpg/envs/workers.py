@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
+from multiprocessing.util import Finalize
 from typing import Any
 
 import torch
@@ -34,12 +35,12 @@ class WorkerPool:
             with _as_worker():
                 self.local = build(0)
             return
+        # At exit Python sends SIGTERM to any child that is left and waits, but workers ignore it.
+        self._kill = Finalize(self, _kill, (self.processes,), exitpriority=0)
         context = multiprocessing.get_context("fork")
         for index in range(count):
             ours, theirs = context.Pipe()
             process = context.Process(target=_serve, args=(build, index, theirs), daemon=True)
-            # Python's exit terminates any child that is left and waits, but workers ignore SIGTERM.
-            process.terminate = process.kill  # type: ignore[method-assign]
             process.start()
             theirs.close()
             self.processes.append(process)
@@ -82,8 +83,7 @@ class WorkerPool:
                     if self.pipes[index] in ready:
                         results[index] = self._receive(index)
         except BaseException:
-            for process in self.processes:
-                process.kill()
+            self._kill()
             self.close()
             raise
         return [results[index] for index in range(self.count)]
@@ -99,6 +99,11 @@ class WorkerPool:
         if failure is not None:
             raise failure
         return result
+
+
+def _kill(processes: Sequence[Any]) -> None:
+    for process in processes:
+        process.kill()
 
 
 @contextmanager

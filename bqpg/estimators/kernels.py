@@ -57,7 +57,7 @@ class AdditiveRBFKernel(gpytorch.kernels.Kernel):
         self.initialize(lengthscale=math.log(2))
 
     def root(self, x: Tensor, scale: Tensor | float = 1.0) -> Tensor:
-        """Return the root of scale·k. Scaling it afterwards would copy it, and so would autograd."""
+        """Return the root of scale·k. Scaling it afterwards would take three copies."""
         t, log_amplitude = x.mT.contiguous() / self.lengthscale, (scale * x.new_ones(())).log() / 2
         terms = terms_needed(self.lengthscale.item())
         return _Expansion.apply(t, log_amplitude, terms).flatten(0, 1).mT
