@@ -49,6 +49,7 @@ class MultiAgentConfig(RunSettings):
     )
     admm_iterations: int = setting(100, "exchanges a batch", CONSENSUS, ge=1, le=100_000)
     rho: float = setting(1.0, "weight of the penalty on disagreement", CONSENSUS, gt=0, le=1e6)
+    imitation: bool = setting(False, "also fit each agent's model to its peers' actions", CONSENSUS)
 
     batch_size: int = setting(10_000, "least steps an iteration", ROLLOUTS, ge=2, le=5_000_000)
     num_envs: int = setting(10, "environments; 100 on navigation", ROLLOUTS, ge=1, le=4096)

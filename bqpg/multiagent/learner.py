@@ -11,7 +11,7 @@ from bqpg import parts
 from bqpg.agent import PolicyAgent
 from bqpg.batch import Batch
 from bqpg.config import MAX_BLOCK
-from bqpg.critics.targets import Targets, explained_variance
+from bqpg.critics.targets import Targets
 from bqpg.envs.collector import Plan
 from bqpg.envs.rollouts import Rollouts
 from bqpg.envs.workers import shares
@@ -20,7 +20,9 @@ from bqpg.multiagent import admm
 from bqpg.multiagent.config import NAVIGATION, MultiAgentConfig
 from bqpg.multiagent.envs import ParallelFactory, TeamEngine, TeamEnv
 from bqpg.multiagent.graph import Edge, edges_for
+from bqpg.multiagent.imitation import imitating
 from bqpg.multiagent.member import Member, Moments, PrivateBatch
+from bqpg.multiagent.metrics import team_metrics
 from bqpg.multiagent.roster import Roster
 from bqpg.multiagent.seats import Seat, acting_policy, private_batch, seats_for
 from bqpg.policies.policy import Policy
@@ -71,10 +73,13 @@ class TeamLearner:
         for agent in agents:
             if not agent.links:
                 agent.propose()
-        for index, member in enumerate(self.members):
+        taken = [agent.proposal for agent in agents]
+        for index, (member, agent) in enumerate(zip(self.members, agents, strict=True)):
+            if self.config.imitation and agent.links:
+                taken[index] = imitating(agent.objective, agent.proposal, index, self.rules)
             generator = torch_stream(self.config.seed, "critic", index, iteration)
-            member.learn(batches[index], targets[index], agents[index].proposal.step, generator)
-        return self._metrics(targets, agents)
+            member.learn(batches[index], targets[index], taken[index].step, generator)
+        return team_metrics(self.seats, self.edges, targets, agents, taken)
 
     def prepare(
         self, batch: Batch, iteration: int
@@ -119,27 +124,6 @@ class TeamLearner:
 
     def _acting(self) -> Policy:
         return acting_policy([member.policy for member in self.members], self.seats, self.roster)
-
-    def _metrics(self, targets: Sequence[Targets], agents: Sequence[Any]) -> Metrics:
-        metrics: Metrics = {"kl": float(np.mean([agent.proposal.kl for agent in agents]))}
-        if self.edges:
-            metrics["consensus_residual"] = float(np.mean([agent.residual() for agent in agents]))
-            metrics["consensus_disagreement"] = admm.disagreement(agents, self.edges)
-        for seat, own, agent in zip(self.seats, targets, agents, strict=True):
-            values = {
-                "kl": agent.proposal.kl,
-                "entropy": agent.objective.entropy,
-                "step_outcome": agent.outcome,
-                "step_gain": agent.proposal.gain,
-                "lagrangian": agent.lagrangian(),
-                "critic_explained_variance": explained_variance(
-                    own.values, own.values + own.advantages
-                ),
-                **({"consensus_residual": agent.residual()} if self.edges else {}),
-                **agent.objective.estimate.metrics,
-            }
-            metrics |= {f"{seat.name}/{name}": value for name, value in values.items()}
-        return metrics
 
 
 def restore(

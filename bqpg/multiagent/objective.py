@@ -39,6 +39,11 @@ class PolicyObjective:
         nothing = self.by_owner.new_zeros(len(policy), self.by_owner.shape[1])
         self.unmoved = Proposal(torch.zeros_like(policy.theta), nothing, 0.0, 0.0)
 
+    def log_likelihoods(self) -> Tensor:
+        """Return the mean log-probability that the unmoved policy gives each agent's actions."""
+        each = self.policy.family.log_probs(self.policy.outputs, self.policy.actions)
+        return each.double().mean(0) @ self.by_owner
+
     def pull(self, weights: Tensor) -> Tensor:
         shares = weights.to(self.gradient)[:, self.owners] / len(weights)
         return self.policy.component_vjp(shares)

@@ -1,0 +1,39 @@
+"""Keeping an agent's model of its peers true. This is our addition to the published method.
+
+Consensus equates the changes in two policies, so whatever error it leaves in one batch stays for
+good. As errors build up, peers take actions that the model finds unlikely, JᵀJ/B outgrows F, and
+ADMM stops converging. The joint action, which the agent sees anyway, shows the error.
+"""
+
+import functools
+import math
+
+import torch
+
+from bqpg.multiagent.admm import Objective, Proposal, Rules
+
+
+def imitating(objective: Objective, agreed: Proposal, agent: int, rules: Rules) -> Proposal:
+    """Add a Fisher-scoring step on the log-likelihood of the peers' actions, mean_b Σ_{n≠agent} ℓ.
+
+    F covers the agent's own action too, so the step disturbs that as little as it can. The sum of
+    the two steps must pass the same KL test, or `agreed` stands.
+    """
+    peers = torch.ones_like(agreed.log_ratios)
+    peers[:, agent] = 0
+    gradient = objective.pull(peers)
+    direction = objective.solve(gradient)
+    slope = float(gradient @ direction)
+    if not 0 < slope < math.inf:
+        return agreed
+    length = min(1.0, math.sqrt(2 * rules.max_kl / slope))
+    trial = functools.lru_cache(1)(
+        lambda fraction: objective.measure(agreed.step + fraction * length * direction)
+    )
+
+    def measure(fraction: float) -> tuple[float, float]:
+        change = trial(fraction).log_ratios - agreed.log_ratios
+        return float((peers * change).sum(1).mean()), trial(fraction).kl
+
+    fraction = rules.search.fraction(measure, length * slope)
+    return agreed if fraction is None else trial(fraction)
