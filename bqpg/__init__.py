@@ -7,8 +7,8 @@
 Importing this package does not import torch; the first call that needs it does.
 """
 
-from bqpg.api import load_policy, resume, train
+from bqpg.api import evaluate, load_policy, resume, train
 from bqpg.config import Config
 from bqpg.errors import BadInput, RunFailed
 
-__all__ = ["BadInput", "Config", "RunFailed", "load_policy", "resume", "train"]
+__all__ = ["BadInput", "Config", "RunFailed", "evaluate", "load_policy", "resume", "train"]

@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bqpg.config import Config
+
 if TYPE_CHECKING:
     from bqpg.runs.driver import Result
     from bqpg.runs.learner import Agent
@@ -22,8 +24,11 @@ def train(config: RunSettings, **parts: Any) -> Result:
     estimator     an instance of bqpg.estimators.Estimator
     state_kernel  a GPyTorch kernel on the GP's state features
     """
+    from bqpg.parts import named_after
     from bqpg.runs import driver
 
+    if "env" in parts and isinstance(config, Config):
+        config = named_after(config, parts["env"])
     return driver.start(config, parts)
 
 
@@ -40,6 +45,22 @@ def resume(
     length = {"iterations": iterations, "total_steps": total_steps}
     changes = {name: value for name, value in length.items() if value is not None}
     return driver.resume(Path(run_dir), changes, parts)
+
+
+def evaluate(
+    run_dir: str | PathLike[str],
+    episodes: int = 10,
+    *,
+    deterministic: bool = True,
+    seed: int | None = None,
+    video: bool = False,
+    **parts: Any,
+) -> dict[str, Any]:
+    """Return what `bqpg evaluate --json` prints. Pass the `env` and `policy` parts, if any."""
+    from bqpg.commands.evaluate import Options
+
+    options = Options(episodes=episodes, deterministic=deterministic, seed=seed, video=video)
+    return options.applied_to(Path(run_dir), parts)
 
 
 def load_policy(run_dir: str | PathLike[str], **parts: Any) -> Agent:

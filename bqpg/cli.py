@@ -1,6 +1,7 @@
 """The command line: choose a command, and turn failures into a message and an exit status."""
 
 import importlib
+import io
 import logging
 import signal
 import sys
@@ -15,6 +16,8 @@ METHOD_COMMANDS = ("es", "multiagent")
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # the help has Greek letters
     logging.basicConfig(format="%(name)s: %(message)s")
     try:
         if words and words[0] in TOOLS:

@@ -19,6 +19,7 @@ FANG = "Fisher-adaptive optimisers"
 MACHINE = "machine"
 
 MAX_PARAMETERS = 20_000_000
+MAX_GP_SAMPLES = 1_000_000  # each is a float64 row of the GP's root
 MAX_BLOCK = 1_000_000_000  # numbers in one array with a row for each sample or parameter
 
 Optimizer = Literal["natural", "natural_adam", "natural_amsgrad", "natural_adagrad"]
@@ -118,6 +119,12 @@ class Config(RunSettings):
     def preset_values(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
         return presets.values(cls.defaults(), given)
 
+    @classmethod
+    def layered(cls, *layers: Mapping[str, Any]) -> dict[str, Any]:
+        """A layer that names the device drops any --gpu_id from the layers below."""
+        cleared = ({"gpu_id": None, **layer} if "device" in layer else layer for layer in layers)
+        return super().layered(*cleared)
+
     def check(self) -> None:
         super().check()
         bayesian = self.pg_estimator == "BQ"
@@ -129,6 +136,10 @@ class Config(RunSettings):
             not bayesian or self.svd_low_rank <= self.batch_size,
             f"--svd_low_rank must be at most --batch_size, {self.batch_size}; "
             f"got {self.svd_low_rank}.",
+        )
+        require(
+            not bayesian or self.batch_size <= MAX_GP_SAMPLES,
+            f"with --pg_estimator BQ, --batch_size must be at most {MAX_GP_SAMPLES:,}.",
         )
         require(
             self.num_envs <= self.batch_size,

@@ -2,7 +2,9 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -25,6 +27,20 @@ class Interrupted(KeyboardInterrupt):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise BadInput(message)
+
+
+@contextmanager
+def blamed_on(activity: str) -> Iterator[None]:
+    """Turn whatever a user's environment raises into a RunFailed that says where it came from."""
+    try:
+        yield
+    except (BadInput, RunFailed):
+        raise
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise RunFailed(
+            f"{activity} raised {error!r} in {place.name} ({place.filename}:{place.lineno})."
+        ) from error
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 import gymnasium
@@ -58,9 +59,19 @@ def env_for(config: Config, factory: EnvFactory | None, render_mode: str | None 
     if factory is None:
         env = make_env(config.env_name, config.env_kwargs, render_mode)
     else:
+        require(callable(factory), "env must be a function that makes an environment.")
         quiet_mujoco()
         env = factory(render_mode=render_mode) if render_mode else factory()
     return with_episode_cap(env, config.episode_cap)
+
+
+def named_after(config: Config, factory: EnvFactory) -> Config:
+    """Label a run on the user's own environment, unless they have named it themselves."""
+    if config.env_name != Config(preset=config.preset).env_name:
+        return config
+    with closing(env_for(config, factory)) as env:
+        task = env.unwrapped
+        return config.updated(env_name=task.spec.id if task.spec else type(task).__name__)
 
 
 def spaces_for(config: Config, env: gymnasium.Env) -> Spaces:

@@ -4,6 +4,7 @@ A stream is a pure function of its name. So seeds share no stream, workers agree
 talking, and a stream that is named by the iteration needs no place in a checkpoint.
 """
 
+import random
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,7 +30,20 @@ def torch_stream(seed: int, purpose: str, *indices: int) -> torch.Generator:
 
 @contextmanager
 def global_stream(seed: int, purpose: str, *indices: int) -> Iterator[None]:
-    """Seed torch's global generator, which layers initialise from, and restore it afterwards."""
+    """Seed the global generators of torch, NumPy and Python, and restore them afterwards.
+
+    Layers initialise from torch's, and users' environments and estimators may draw from any.
+    """
+    derived, before = (
+        derive_seed(seed, purpose, *indices),
+        (np.random.get_state(), random.getstate()),
+    )
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(derive_seed(seed, purpose, *indices))
-        yield
+        torch.default_generator.manual_seed(derived)
+        np.random.seed(derived % 2**32)
+        random.seed(derived)
+        try:
+            yield
+        finally:
+            np.random.set_state(before[0])
+            random.setstate(before[1])

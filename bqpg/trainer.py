@@ -14,6 +14,7 @@ from bqpg.critics.critic import targets_for
 from bqpg.critics.targets import Targets, explained_variance
 from bqpg.curvature.linearised import LinearisedPolicy
 from bqpg.envs.snapshots import can_snapshot
+from bqpg.errors import require
 from bqpg.estimators.estimate import Estimate, Estimator, weighted
 from bqpg.estimators.gp import state_features
 from bqpg.estimators.monte_carlo import MonteCarlo
@@ -40,6 +41,10 @@ class Trainer(Stateful):
         estimator: Estimator | None = None,
         state_kernel: Any = None,
     ) -> None:
+        require(
+            estimator is None or state_kernel is None,
+            "a state_kernel is for the built-in BQ estimator, not for your own.",
+        )
         self.config, device = config, parts.device_for(config)
         with closing(parts.env_for(config, env)) as example:
             spaces = parts.spaces_for(config, example)

@@ -37,13 +37,15 @@ def in_an_empty_folder(tmp_path, monkeypatch):
         ),
         ("--env_name Hopper", "Did you mean Hopper-v5?"),
         ("--env-name Swimmer-v2", "Use Swimmer-v5"),
+        ("--env_name Hopper-v4 --env_kwargs {'mass':2}", "cannot be made"),
         ("--env_name nowhere:Env-v0", "cannot import nowhere"),
         ("--env_name CartPole-v1 --env_kwargs {mass:\t2}", "--env_kwargs"),
         ("--env_name CartPole-v1 --env_kwargs {'mass':2}", "unexpected keyword argument 'mass'"),
         ("--gam 0.9", "unknown argument --gam. Did you mean --gamma?"),
         ("sweeep", "Did you mean sweep?"),
         ("--batch_size 1e9", "at most 5,000,000"),
-        ("--batch_size 5000000 --hidden_sizes 1024 1024", "the limit is 1,000,000,000"),
+        ("--batch_size 2000000", "--batch_size must be at most 1,000,000"),
+        ("--batch_size 1000000 --hidden_sizes 1024 1024", "the limit is 1,000,000,000"),
         ("--svd_low_rank 100000 --batch_size 200000", "at most 2,048"),
         ("--hidden_sizes 8192 8192", "the limit is 20,000,000"),
         ("--device tpu", "--device must be cpu, cuda or cuda:N"),
@@ -62,7 +64,8 @@ def test_bad_input_exits_2_before_any_folder_is_made(words, message, capsys, tmp
 
 @pytest.mark.parametrize("command", [[], ["evaluate"], ["es"], ["multiagent"], ["sweep"], ["plot"]])
 def test_help_answers_without_torch(command):
-    done = python("-X", "importtime", ROOT / "run.py", *command, "--help")
+    ascii_only = {"PYTHONIOENCODING": "ascii"}
+    done = python("-X", "importtime", ROOT / "run.py", *command, "--help", env=ascii_only)
     assert done.returncode == 0
     assert done.stdout.startswith(" ".join(["usage: bqpg", *command]))
     assert "| bqpg.cli" in done.stderr
@@ -120,3 +123,11 @@ def test_a_typed_flag_beats_the_file_which_beats_the_task_and_the_preset(tmp_pat
     config = records.read_config(tmp_path / "run")
     wanted = {"tau": 0.2, "lr": 0.5, "svd_low_rank": 50, "gamma": 0.995, "total_steps": None}
     assert {name: config[name] for name in wanted} == wanted
+
+
+def test_a_file_that_overrules_the_presets_choice_is_pointed_out(tmp_path, caplog):
+    (tmp_path / "c.yaml").write_text("lr: 0.02\ntau: 0.9\n")
+    assert cli.main(["--config=c.yaml", *small_flags()]) == 0
+    assert not caplog.text
+    assert cli.main(["--config=c.yaml", *small_flags(pg_algorithm="VanillaPG")]) == 0
+    assert "c.yaml fixes lr, which" in caplog.text

@@ -1,9 +1,10 @@
 """`bqpg evaluate`: play a run's latest policy."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bqpg.errors import require
 from bqpg.settings import Settings, setting
@@ -24,6 +25,12 @@ class Options(Settings):
     def check(self) -> None:
         require(not (self.video and self.render), "choose one of --video and --render.")
 
+    def applied_to(self, folder: Path, parts: Mapping[str, Any]) -> dict[str, Any]:
+        from bqpg.runs.evaluation import evaluate_run
+
+        names = ("episodes", "deterministic", "seed", "video", "render")
+        return evaluate_run(folder, parts, **{name: getattr(self, name) for name in names})
+
 
 def main(words: Sequence[str]) -> None:
     parser = Parser("bqpg evaluate", "Play a run's latest policy, with its statistics frozen.")
@@ -32,17 +39,7 @@ def main(words: Sequence[str]) -> None:
     typed = vars(parser.parse(words))
     folder = typed.pop("folder")
     options = Options(**typed)
-
-    from bqpg.runs.evaluation import evaluate_run
-
-    result = evaluate_run(
-        folder,
-        options.episodes,
-        deterministic=options.deterministic,
-        seed=options.seed,
-        video=options.video,
-        render=options.render,
-    )
+    result = options.applied_to(folder, {})
     if options.json:
         print(json.dumps(result))
         return

@@ -1,6 +1,7 @@
 """`bqpg`, `bqpg es` and `bqpg multiagent`: start or resume a run."""
 
 import inspect
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -41,7 +42,14 @@ def main(method: str, words: Sequence[str]) -> None:
         from_file = settings.parsed(from_file)
     except BadInput as error:
         raise BadInput(f"in {file}: {error}") from None
-    given = settings.layered(from_file, settings.parsed(typed))
+    typed = settings.parsed(typed)
+    given = settings.layered(from_file, typed)
+    before, after = settings.preset_values(from_file), settings.preset_values(given)
+    changed = {name for name in {*before, *after} if before.get(name) != after.get(name)}
+    if shadowed := sorted(changed.intersection(from_file).difference(typed, settings.rivals)):
+        logging.getLogger("bqpg").warning(
+            "%s fixes %s, which your flags would otherwise have changed.", file, ", ".join(shadowed)
+        )
     config = None if folder else settings(**given)
 
     from bqpg.runs import driver  # torch loads here, once the flags are known to be good

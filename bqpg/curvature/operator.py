@@ -27,7 +27,7 @@ class Operator(LinearOperator):
         """Multiply a vector or a block. Unlike the base class, this builds no autograd graph."""
         if len(other) != self.extent[1]:
             raise ValueError(f"cannot multiply shapes {self.extent} and {tuple(other.shape)}")
-        return self._matmul(other)
+        return self._matmul(other.to(self.like))
 
     def _matmul(self, rhs: Tensor) -> Tensor:
         return self.product(rhs) if rhs.ndim == 2 else self.product(rhs[:, None])[:, 0]

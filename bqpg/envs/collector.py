@@ -11,7 +11,7 @@ from bqpg.envs.engine import Engine
 from bqpg.envs.normaliser import Normaliser
 from bqpg.policies.actors import actor_for
 from bqpg.policies.policy import Policy
-from bqpg.seeding import derive_seed, numpy_stream
+from bqpg.seeding import derive_seed, global_stream, numpy_stream
 
 NOISE_ROWS = 256  # steps' worth of action noise that is drawn at a time
 STEP_FIELDS = ("observations", "steps", "actions", "rewards", "terminated", "timed_out")
@@ -38,8 +38,12 @@ class Collector:
         self, theta: np.ndarray, normaliser: Normaliser, iteration: int
     ) -> dict[str, np.ndarray]:
         """Return the fields of a Batch, with raw observations, and the ended episodes' returns."""
-        engine, family = self.engine, self.policy.family
         self.policy.assign(torch.from_numpy(theta))
+        with global_stream(self.plan.seed, "worker", self.rows.start, iteration):
+            return self._run(normaliser, iteration)
+
+    def _run(self, normaliser: Normaliser, iteration: int) -> dict[str, np.ndarray]:
+        engine, family = self.engine, self.policy.family
         act, normalise = (
             actor_for(self.policy, self.rows, len(self.plan.quotas)),
             normaliser.frozen(),

@@ -9,6 +9,7 @@ import numpy as np
 from bqpg.envs.making import time_limits
 from bqpg.envs.snapshots import can_snapshot, restore_snapshot, snapshot
 from bqpg.envs.spaces import Spaces
+from bqpg.errors import require
 
 Outcome = tuple[np.ndarray, np.ndarray, np.ndarray]  # rewards, terminated, truncated: (rows,) each
 
@@ -20,12 +21,26 @@ class Engine:
     """
 
     def __init__(self, envs: Sequence[gymnasium.Env], spaces: Spaces) -> None:
+        require(
+            len({id(getattr(env, "unwrapped", env)) for env in envs}) == len(envs),
+            "the env function must make a new environment each time that it is called.",
+        )
         self.envs, self.spaces = envs, spaces
         self.observations = np.zeros((len(envs), spaces.observation_size), np.float32)
         self.elapsed = np.zeros(len(envs), np.int64)
 
     def reset(self, row: int, seed: int | None = None) -> None:
-        self.observations[row] = self.spaces.flat(self.envs[row].reset(seed=seed)[0])
+        outcome = self.envs[row].reset(seed=seed)
+        require(
+            isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], dict),
+            "the environment's reset must return (observation, info), as gymnasium's do.",
+        )
+        observation = self.spaces.flat(outcome[0])
+        require(
+            len(observation) == self.spaces.observation_size,
+            "the environment's observations do not fit its observation_space.",
+        )
+        self.observations[row] = observation
         self.elapsed[row] = 0
 
     def step(self, actions: np.ndarray, rows: Sequence[int]) -> Outcome:

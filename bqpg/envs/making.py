@@ -2,6 +2,8 @@
 
 import importlib
 import logging
+import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,8 +45,8 @@ def make_env(
     except Exception as error:
         given = f" with --env_kwargs {dict(kwargs)}" if kwargs else ""
         newest = _newest(env_id)
-        if newest != env_id:
-            raise BadInput(f"--env_name {name} no longer runs{given}. Use {newest}.") from error
+        if newest != env_id and isinstance(error, ImportError | gymnasium.error.DeprecatedEnv):
+            raise BadInput(f"--env_name {name} no longer runs. Use {newest}.") from error
         cause = str(error).partition(" was raised from the environment creator")[0]
         raise BadInput(f"--env_name {name} cannot be made{given}: {cause}") from error
 
@@ -66,6 +68,8 @@ def time_limits(env: gymnasium.Env) -> list[Any]:
 
 def _registered(name: str) -> str:
     module, _, env_id = name.strip().rpartition(":")
+    if module and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
     try:
         importlib.import_module(module or OWN_TASKS)
     except (ImportError, TypeError) as error:

@@ -14,6 +14,7 @@ from bqpg.envs.normaliser import Normaliser
 from bqpg.envs.workers import WorkerPool, shares
 from bqpg.errors import RunFailed
 from bqpg.policies.policy import Policy
+from bqpg.seeding import global_stream
 
 
 class Rollouts:
@@ -34,7 +35,9 @@ class Rollouts:
         rows = shares(len(plan.quotas), workers)
 
         def build(worker: int) -> Collector:
-            return Collector(engine(len(rows[worker])), copy.deepcopy(policy), plan, rows[worker])
+            ours = rows[worker]
+            with global_stream(plan.seed, "worker", ours.start, 0):
+                return Collector(engine(len(ours)), copy.deepcopy(policy), plan, ours)
 
         self.pool = WorkerPool(build, workers)
 

@@ -18,21 +18,31 @@ STALE_POSITIONS = ("xpos", "xipos")
 CLASSIC_ATTRIBUTES = ("state", "steps_beyond_terminated", "last_u")
 
 
+def _innermost(env: gymnasium.Env) -> Any:
+    """Return the first layer that is not one of the wrappers whose state we know."""
+    plain = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+    return next(layer for layer in layers(env) if type(layer) not in plain)
+
+
+def _saves_itself(layer: Any) -> bool:
+    setter = getattr(type(layer), "set_state", None)
+    return hasattr(layer, "get_state") and setter not in (None, MujocoEnv.set_state)
+
+
 def can_snapshot(env: gymnasium.Env) -> bool:
     """Whether all of its state is known: gymnasium's or ours, or given by `get_state`."""
-    if env.has_wrapper_attr("get_state"):
-        return True
-    *wrappers, task = layers(env)
     known = ("gymnasium.envs.mujoco.", "gymnasium.envs.classic_control.", "bqpg.")
-    plain = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
-    return type(task).__module__.startswith(known) and all(type(w) in plain for w in wrappers)
+    layer = _innermost(env)
+    return _saves_itself(layer) or (
+        layer is env.unwrapped and type(layer).__module__.startswith(known)
+    )
 
 
 def snapshot(env: gymnasium.Env) -> dict[str, Any]:
     task = env.unwrapped
     state: dict[str, Any] = {"random": task.np_random.bit_generator.state}
-    if env.has_wrapper_attr("get_state"):
-        state["own"] = copy.deepcopy(env.get_wrapper_attr("get_state")())
+    if _saves_itself(_innermost(env)):
+        state["own"] = copy.deepcopy(_innermost(env).get_state())
     elif isinstance(task, MujocoEnv):
         state["physics"] = np.empty(mujoco.mj_stateSize(task.model, PHYSICS))
         mujoco.mj_getState(task.model, task.data, state["physics"], PHYSICS)
@@ -48,7 +58,7 @@ def restore_snapshot(env: gymnasium.Env, state: Mapping[str, Any]) -> None:
     task: Any = env.unwrapped
     task.np_random.bit_generator.state = state["random"]
     if "own" in state:
-        env.get_wrapper_attr("set_state")(state["own"])
+        _innermost(env).set_state(state["own"])
     elif "physics" in state:
         mujoco.mj_setState(task.model, task.data, state["physics"], PHYSICS)
         for name in STALE_POSITIONS:

@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import signal
 import threading
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
@@ -13,7 +12,7 @@ from typing import Any
 
 import torch
 
-from bqpg.errors import BadInput, RunFailed
+from bqpg.errors import BadInput, RunFailed, blamed_on
 
 CLOSE_SECONDS = 2
 
@@ -48,17 +47,13 @@ class WorkerPool:
         self._gather()
 
     def call(self, method: str, *arguments: Any) -> list[Any]:
-        """Call a method with the same arguments in every worker. Results are in worker order."""
-        return self.call_each(method, [arguments] * self.count)
-
-    def call_each(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """Call a method with each worker's own arguments. Send arrays rather than tensors."""
+        """Call a method in every worker, and return the results in order. Send no tensors."""
         if self.local is not None:
             with _as_worker():
-                return [getattr(self.local, method)(*arguments[0])]
-        for pipe, own in zip(self.pipes, arguments, strict=True):
+                return [getattr(self.local, method)(*arguments)]
+        for pipe in self.pipes:
             with suppress(OSError):  # a dead worker, which _gather reports
-                pipe.send((method, own))
+                pipe.send((method, arguments))
         return self._gather()
 
     def close(self) -> None:
@@ -111,14 +106,8 @@ def _as_worker() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
-    except (BadInput, RunFailed):
-        raise
-    except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        raise RunFailed(
-            f"a rollout raised {error!r} in {place.name} ({place.filename}:{place.lineno})."
-        ) from error
+        with blamed_on("a rollout"):
+            yield
     finally:
         torch.set_num_threads(threads)
 

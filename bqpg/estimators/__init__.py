@@ -3,7 +3,18 @@
 from bqpg.batch import Batch
 from bqpg.critics.critic import Critic
 from bqpg.critics.targets import Targets
-from bqpg.curvature.linearised import LinearisedPolicy
+from bqpg.curvature.linearised import Candidate, LinearisedPolicy
+from bqpg.curvature.operator import symmetric
 from bqpg.estimators.estimate import Estimate, Estimator, weighted
 
-__all__ = ["Batch", "Critic", "Estimate", "Estimator", "LinearisedPolicy", "Targets", "weighted"]
+__all__ = [
+    "Batch",
+    "Candidate",
+    "Critic",
+    "Estimate",
+    "Estimator",
+    "LinearisedPolicy",
+    "Targets",
+    "symmetric",
+    "weighted",
+]

@@ -45,6 +45,8 @@ class ActionValueGP(gpytorch.models.ExactGP):
         self.state_kernel = state_kernel or gpytorch.kernels.ScaleKernel(AdditiveRBFKernel())
         self.fisher_kernel = gpytorch.kernels.LinearKernel()
         self.double()
+        # Some kernels make their buffers on first use, and a checkpoint must find them there.
+        self.state_kernel(torch.zeros(1, FEATURE_SIZES[-1]).double()).evaluate_kernel()
         self.features = features  # assigned last, so that it keeps its own precision
         self.state_coefficient, self.fisher_coefficient = state_coefficient, fisher_coefficient
         self.kernel_error = 0.0  # of the latest prior's state kernel

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from bqpg.errors import require
+from bqpg.errors import BadInput, require
 
 FORMAT = 1
 ARRAY = "__ndarray__"
+PLAIN_TYPES = (type(None), bool, int, float, str, bytes, torch.Tensor, torch.nn.Parameter)
 
 
 class Damaged(Exception):
@@ -46,19 +47,19 @@ def decode(data: bytes, source: object) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
         return {ARRAY: torch.from_numpy(value.copy())}
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(_plain(item) for item in value)
-    if value is None or isinstance(value, torch.Tensor | int | float | str | bytes):
+    if type(value) in PLAIN_TYPES:  # not their subclasses, which would save and then not load
         return value
-    raise TypeError(
+    raise BadInput(
         f"a checkpoint cannot hold the type {type(value).__name__}: "
-        "use tensors, arrays, numbers, strings, lists and dicts"
+        "use tensors, numeric arrays, numbers, strings, lists and dicts."
     )
 
 

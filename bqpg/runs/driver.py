@@ -14,7 +14,7 @@ import torch
 
 from bqpg import methods
 from bqpg.errors import Interrupted, require
-from bqpg.runs import records
+from bqpg.runs import checkpoint, records
 from bqpg.runs.evaluation import evaluate, restore
 from bqpg.runs.folder import VIDEO, RunFolder, new_path, require_unused
 from bqpg.runs.learner import Learner, Metrics
@@ -38,11 +38,10 @@ def start(settings: RunSettings, parts: Parts) -> Result:
         settings = settings.updated(seed=secrets.randbelow(2**31))
     path = new_path(settings)
     require_unused(path)
-    with (
-        _learner(settings, parts) as learner,
-        RunFolder.create(path, settings, list(parts)) as folder,
-    ):
-        return _Run(folder, settings, learner, parts).complete()
+    with _learner(settings, parts) as learner:
+        checkpoint.encode(learner.state_dict())  # refuses state that could not be saved
+        with RunFolder.create(path, settings, list(parts)) as folder:
+            return _Run(folder, settings, learner, parts).complete()
 
 
 def resume(path: Path, changes: Mapping[str, Any], parts: Parts, method: str = "") -> Result:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from bqpg import methods
-from bqpg.errors import RunFailed, require
+from bqpg.errors import RunFailed, blamed_on, require
 from bqpg.runs.folder import VIDEO, RunFolder
 from bqpg.runs.learner import Agent, Metrics
 from bqpg.runs.video import filming, require_display, require_video
-from bqpg.seeding import derive_seed
+from bqpg.seeding import derive_seed, global_stream
 from bqpg.settings import RunSettings
 
 POLICY_PARTS = {"env", "policy"}  # the parts without which a policy cannot be rebuilt
@@ -56,7 +56,7 @@ def evaluate(
     env, agent = restore(settings, state, parts, mode)
     seed = settings.seed if seed is None else seed
     played = []
-    with closing(env):
+    with closing(env), blamed_on("an evaluation"), global_stream(seed, "evaluation globals"):
         for episode in range(episodes):
             camera = filming(env, video) if video and not episode else nullcontext(lambda: None)
             with camera as shoot:
@@ -88,16 +88,16 @@ def restore_run(path: Path, parts: Mapping[str, Any]) -> tuple[Any, Agent]:
 
 
 def evaluate_run(
-    path: Path, episodes: int, *, video: bool = False, render: bool = False, **options: Any
+    path: Path, parts: Mapping[str, Any], *, video: bool, render: bool, **options: Any
 ) -> Metrics:
     if video:
         require_video()
     if render:
         require_display()
-    folder = _open(path, {})
+    folder = _open(path, parts)
     saved, film = folder.load(), path / VIDEO if video else None
     result = evaluate(
-        folder.settings(), saved["learner"], {}, episodes, video=film, render=render, **options
+        folder.settings(), saved["learner"], parts, video=film, render=render, **options
     )
     result |= {"iteration": saved["iteration"], "env_steps": saved["env_steps"]}
     return result | ({"video": str(film)} if film else {})
@@ -108,7 +108,7 @@ def _open(path: Path, parts: Mapping[str, Any]) -> RunFolder:
     missing = sorted(POLICY_PARTS.intersection(folder.origin["parts"]).difference(parts))
     require(
         not missing,
-        f"{path} was trained with your own {' and '.join(missing)}. Load it from Python: "
-        f"bqpg.load_policy(DIR, {', '.join(f'{name}=...' for name in missing)}).",
+        f"{path} was trained with your own {' and '.join(missing)}. From Python, use "
+        f"bqpg.evaluate or bqpg.load_policy(DIR, {', '.join(f'{name}=...' for name in missing)}).",
     )
     return folder

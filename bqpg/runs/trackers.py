@@ -49,7 +49,8 @@ def _wandb_mode() -> Literal["offline"] | None:
 class Wandb:
     def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
         # Otherwise wandb's service process writes its log in the user's home folder.
-        os.environ.setdefault("WANDB_CACHE_DIR", str(folder.path.resolve() / "wandb" / "cache"))
+        self.cache = str(folder.path.resolve() / "wandb" / "cache")
+        os.environ.setdefault("WANDB_CACHE_DIR", self.cache)
         import wandb
 
         self.run = wandb.init(
@@ -77,6 +78,8 @@ class Wandb:
 
     def close(self, failed: bool) -> None:
         self.run.finish(exit_code=int(failed))
+        if os.environ["WANDB_CACHE_DIR"] == self.cache:
+            del os.environ["WANDB_CACHE_DIR"]
 
 
 class TensorBoard:

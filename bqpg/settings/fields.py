@@ -1,5 +1,6 @@
 """One setting: its declaration, and the step from a typed or stored value to a checked one."""
 
+import copy
 import dataclasses
 import functools
 import math
@@ -46,7 +47,7 @@ def setting(
     """
     metadata = {"text": text, "group": group, "alias": alias, "resumable": resumable}
     return dataclasses.field(
-        default_factory=lambda: default, metadata=metadata | {"bounds": bounds}
+        default_factory=lambda: copy.deepcopy(default), metadata=metadata | {"bounds": bounds}
     )
 
 

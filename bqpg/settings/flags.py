@@ -4,12 +4,14 @@ import argparse
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NoReturn, get_origin
 
 from bqpg.errors import BadInput, suggestion
 from bqpg.settings.base import Settings
 from bqpg.settings.fields import choices_of, kind_of
 
+BOOLEANS = ("true", "false", "yes", "no", "on", "off", "1", "0")
 METAVARS = {int: "N", float: "X", str: "TEXT", dict: "MAPPING"}
 
 
@@ -42,7 +44,12 @@ class Parser(argparse.ArgumentParser):
         raise BadInput(f"{message}. See {self.prog} --help.")
 
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
-        arguments, unknown = self.parse_known_args([_underscored(word) for word in words])
+        words = [_underscored(word) for word in words]
+        for index, (word, following) in enumerate(pairwise(words)):
+            is_switch = getattr(self._option_string_actions.get(word), "const", None) == "True"
+            if is_switch and following.lower() not in BOOLEANS:  # as in `--json DIR`
+                words[index] = f"{word}=True"
+        arguments, unknown = self.parse_known_args(words)
         if unknown:
             word = unknown[0].partition("=")[0]
             near = suggestion(word, self._option_string_actions)

@@ -1,6 +1,7 @@
 """The settings that every kind of run has."""
 
 import json
+import multiprocessing
 import os
 from dataclasses import dataclass
 from typing import ClassVar
@@ -59,6 +60,8 @@ class RunSettings(Settings):
 
     def workers(self, most: int) -> int:
         """Return how many rollout processes to start, when there is work for `most`."""
+        if multiprocessing.current_process().daemon:  # as in a Pool, where it may not have children
+            return 1
         return min(most, self.num_workers or usable_cores())
 
 

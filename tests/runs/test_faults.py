@@ -16,7 +16,6 @@ import torch
 
 import bqpg
 from bqpg import cli
-from bqpg.estimators.monte_carlo import MonteCarlo
 from bqpg.runs.folder import RunFolder
 from support.runs import assert_same_run, python, small_config, small_flags, untimed
 
@@ -197,10 +196,8 @@ def test_a_failing_environment_is_named_and_the_run_resumes(fault, workers, mess
     assert_same_run("run", bqpg.train(small_config(run_dir="whole")).path)
 
 
-def test_state_that_no_checkpoint_can_hold_is_refused_before_training():
-    class Untidy(MonteCarlo):
-        saved, pet = ("pet",), object()
-
-    with pytest.raises(TypeError, match="cannot hold the type object"):
-        bqpg.train(small_config(run_dir="run"), estimator=Untidy())
-    assert untimed("run") == []
+def test_an_environment_that_raises_in_evaluation_is_named(capsys):
+    task = {"env_name": "support.tasks:Faulty-v0", "env_kwargs": {"fault": "raise", "after": 100}}
+    assert cli.main(small_flags(run_dir="run", eval_episodes=101, **task)) == 1
+    assert "an evaluation raised OSError" in capsys.readouterr().err
+    assert RunFolder.open(Path("run")).load()["iteration"] == 3

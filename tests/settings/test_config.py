@@ -132,3 +132,13 @@ def test_a_config_is_frozen_and_copies_are_checked():
     assert config.updated(iterations=5) == Config(iterations=5)
     with pytest.raises(BadInput, match="--gamma"):
         config.updated(gamma=2)
+
+
+def test_configs_share_nothing_that_can_change():
+    Config().env_kwargs["g"] = 1
+    assert Config().env_kwargs == {}
+
+
+def test_naming_a_device_drops_an_earlier_gpu_id():
+    assert Config(gpu_id=1).updated(device="cpu") == Config()
+    assert Config(device="cuda").updated(gpu_id=1).gpu_id == 1
