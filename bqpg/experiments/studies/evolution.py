@@ -99,6 +99,13 @@ def final_returns(runs: list[Record]) -> list[float]:
     return [run.summary["final_return"] for run in finished(runs)]
 
 
+def mean_final_return(runs: list[Record]) -> str:
+    returns = final_returns(runs)
+    if len(returns) > 1:
+        return statistics.mean(returns).text(".0f")
+    return f"{returns[0]:.0f}" if returns else ""
+
+
 def best_setting(runs: list[Record], method: str) -> tuple[float, float]:
     """The point of the grid with the highest mean final return on the tuning seeds."""
     own = select(runs, stage="tuning", method=method)
@@ -123,12 +130,11 @@ def draw(runs: list[Record], folder: Path) -> None:
         figures.learning_curves(each, groups, title, "iteration", "return_unperturbed", smooth=1)
         each.set_ylabel("return of the unperturbed policy")
         for method, members in groups.items():
-            returns = final_returns(members)
             rows.append(
                 {"runs": title, "method": method}
                 | {name: members[0].labels[name] for name in ("sigma", "lr")}
                 | {"seeds past the wall": passes(members)}
-                | {"final return": statistics.mean(returns).text(".0f") if returns else None}
+                | {"final return": mean_final_return(members)}
             )
     figures.save(figure, folder / "curves.png")
     tables.write_markdown(rows, folder / "outcomes.md")
