@@ -54,6 +54,10 @@ class TeamEnv(gymnasium.Env):
     def __init__(
         self, config: MultiAgentConfig, factory: ParallelFactory | None, render_mode: str | None
     ) -> None:
+        require(
+            factory is None or callable(factory),
+            "env must be a function that makes an environment.",
+        )
         shown = {"render_mode": render_mode} if render_mode else {}
         self.task = (
             factory(**shown)
@@ -62,6 +66,10 @@ class TeamEnv(gymnasium.Env):
         )
         self.roster, self.cap, self.steps = Roster(self.task), config.episode_cap, 0
         self.render_mode, self.metadata = render_mode, getattr(self.task, "metadata", {})
+
+    @property
+    def unwrapped(self) -> Any:
+        return self.task.unwrapped
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         observations, _ = self.task.reset(seed=seed and seed % SEEDS)

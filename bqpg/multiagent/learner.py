@@ -15,7 +15,7 @@ from bqpg.critics.targets import Targets
 from bqpg.envs.collector import Plan
 from bqpg.envs.rollouts import Rollouts
 from bqpg.envs.workers import shares
-from bqpg.errors import require
+from bqpg.errors import blamed_on, require
 from bqpg.multiagent import admm
 from bqpg.multiagent.config import NAVIGATION, MultiAgentConfig
 from bqpg.multiagent.envs import ParallelFactory, TeamEngine, TeamEnv
@@ -38,7 +38,7 @@ class TeamLearner:
 
     def __init__(self, config: MultiAgentConfig, *, env: ParallelFactory | None = None) -> None:
         self.config = config
-        with closing(TeamEnv(config, env, None)) as example:
+        with blamed_on("the environment"), closing(TeamEnv(config, env, None)) as example:
             self.roster = roster = example.roster
             self.seats = seats_for(config.mode, roster)
             self.edges = edges_for(config.graph, roster.names) if config.mode == "consensus" else []

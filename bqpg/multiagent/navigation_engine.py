@@ -21,8 +21,10 @@ class NavigationEngine(TeamEngine):
     """Gives what TeamEngine gives on `count` copies of `env`, to within rounding."""
 
     def __init__(self, env: TeamEnv, count: int) -> None:
-        super().__init__([env] * count)
-        self.spaces, task = env.roster.joint, env.task.unwrapped
+        super().__init__([env])
+        self.observations = self.observations.repeat(count, axis=0)
+        self.elapsed, self.seeds = self.elapsed.repeat(count), self.seeds * count
+        self.spaces, task = env.roster.joint, env.unwrapped
         self.scenario, self.world = task.scenario, task.world
         self.limit = min(task.max_cycles, env.cap)
         self.pair = self.scenario.make_world(2).agents
@@ -45,10 +47,7 @@ class NavigationEngine(TeamEngine):
         self.velocities[:, index] = [agent.state.p_vel for agent in agents]
         self.elapsed[index] += 1
         self._observe(index)
-        return self._rewards(), np.zeros(len(self.envs), bool), self.elapsed >= self.limit
-
-    def close(self) -> None:
-        self.envs[0].close()
+        return self._rewards(), np.zeros(len(self.elapsed), bool), self.elapsed >= self.limit
 
     def _place(self, rows: Any) -> None:
         for entity, position in zip(self.world.entities, self.positions[:, rows], strict=True):

@@ -1,0 +1,51 @@
+"""Cooperative navigation: its rules, and the batched engine against mpe2's own stepping."""
+
+import numpy as np
+import pytest
+from pettingzoo.test import parallel_api_test
+
+from bqpg.multiagent import MultiAgentConfig
+from bqpg.multiagent.envs import TeamEngine, TeamEnv
+from bqpg.multiagent.navigation import parallel_env
+from bqpg.multiagent.navigation_engine import NavigationEngine
+
+
+def test_it_keeps_pettingzoos_contract():
+    env = parallel_env(max_cycles=5)
+    parallel_api_test(env, num_cycles=10)
+    assert env.observation_space("agent_0").shape == (14,)
+
+
+def test_each_pays_for_its_collisions_and_only_the_first_for_the_distances():
+    env = parallel_env()
+    env.reset(seed=0)
+    places = [(0, 0), (5, 0), (5, 0.2), (0, 1), (0, -2), (8, -4)]  # agents, then landmarks
+    for entity, place in zip(env.unwrapped.world.entities, places, strict=True):
+        entity.state.p_pos = np.array(place, float)
+    observations, rewards, *_ = env.step({"agent_0": 2, "agent_1": 0, "agent_2": 0})
+    assert rewards == pytest.approx({"agent_0": -0.1 * (1 + 2 + 5), "agent_1": -1, "agent_2": -1})
+    assert observations["agent_0"] == pytest.approx(
+        [0.5, 0, 0, 0, *np.ravel(places[3:] + places[1:3])]
+    )
+
+
+@pytest.mark.parametrize(("agents", "cap"), [(1, 100), (3, 100), (6, 9)])
+def test_the_batched_engine_matches_mpe2s_own_stepping(agents, cap):
+    config = MultiAgentConfig(env_kwargs={"N": agents, "max_cycles": 12}, episode_cap=cap)
+    plain = TeamEngine([TeamEnv(config, None, None) for _ in range(4)])
+    fast = NavigationEngine(TeamEnv(config, None, None), 4)
+    random, collisions, episodes = np.random.default_rng(0), 0, 0
+    for row in range(4):
+        plain.reset(row, 2**40 + row), fast.reset(row, 2**40 + row)
+    for step in range(40):
+        actions, rows = random.integers(5, size=(4, agents)), [0, 1, 2, 3] if step % 3 else [1, 3]
+        wanted, found = plain.step(plain.spaces.actions(actions), rows), fast.step(actions, rows)
+        for first, second in zip(found, wanted, strict=True):
+            np.testing.assert_allclose(first[rows], second[rows], atol=1e-12)
+        collisions -= wanted[0][rows, 1:].sum()
+        for row in np.flatnonzero(wanted[2]):
+            plain.reset(row), fast.reset(row)
+            episodes += 1
+        np.testing.assert_allclose(fast.observations, plain.observations, atol=1e-7)
+    assert episodes >= 8
+    assert collisions > 0 or agents == 1
