@@ -68,10 +68,11 @@ def _reproduce(name: str, only: Sequence[str], options: Options) -> None:
     chosen = reproduction.matching(trials, only)
     root = Path(options.runs).expanduser() / f"{name}-{options.size}"
     results = Path(options.results or root / COMMITTED).expanduser() / name
-    print(f"{name}, {options.size} size: {reproduction.cost(chosen, root)}.", flush=True)
+    lines = [f"{name}, {options.size} size: {reproduction.cost(chosen, root)}."]
     if options.dry_run:
-        for trial in chosen:
-            print(" ".join(f"{label}={value}" for label, value in trial.labels.items()))
+        lines += [" ".join(f"{k}={v}" for k, v in trial.labels.items()) for trial in chosen]
+    print("\n".join(lines), flush=True)
+    if options.dry_run:
         return
     figures.require_matplotlib()
     with options.pool() as pool, owning(root):

@@ -74,8 +74,8 @@ def write_summary(scores: Mapping[str, Sequence[np.ndarray]], folder: Path) -> l
     }
     figure, (left, right) = figures.panels(2)
     figure.set_size_inches(8 + 0.08 * max(map(len, order)), 1.2 + 0.35 * len(order))
+    colour = figures.COLOURS[0]
     for place, name in enumerate(order):
-        colour = figures.style(list(means).index(name))["color"]
         for axes, estimate in ((left, means[name]), (right, chances.get((order[0], name)))):
             if estimate:
                 axes.plot([estimate.low, estimate.high], [place] * 2, color=colour, lw=7, alpha=0.4)
@@ -96,7 +96,11 @@ def write_summary(scores: Mapping[str, Sequence[np.ndarray]], folder: Path) -> l
 
 
 def _cells(name: str, estimate: Estimate) -> dict[str, Any]:
-    return dict(zip((name, "low", "high"), map(float, estimate), strict=True))
+    """An interval of no width, as from one run, says nothing and is left blank."""
+    value, low, high = map(float, estimate)
+    return {name: value} | (
+        {"low": low, "high": high} if low < high else {"low": None, "high": None}
+    )
 
 
 def _save(figure: Any, rows: tables.Rows, stem: Path) -> None:

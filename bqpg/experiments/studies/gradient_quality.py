@@ -57,8 +57,8 @@ PLANS: dict[Size, dict[str, Any]] = {
         "repeats": [(1000, 3), (2000, 3)],
     },
     "laptop": {
-        "stages": (5, 40),
-        "seconds": 130,
+        "stages": (20,),
+        "seconds": 170,
         "training": SHORT_TRPO,
         "chunk": 16_000,
         "chunks": {"critic": 5, "tuning": 6, "reference": 32},

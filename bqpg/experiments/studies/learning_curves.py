@@ -20,6 +20,7 @@ ESTIMATORS: dict[str, dict[str, Any]] = {
     "BQ": {"pg_estimator": "BQ"},
     "UAPG": {"pg_estimator": "BQ", "UAPG": True},
 }
+SECONDS = {"MC": 2, "BQ": 3, "UAPG": 4}  # an iteration; Ant and the Humanoids take longer
 FIRST_SEED = 100
 AUTHORS = SOURCE / "results/learning_curves/authors.csv"  # in a clone, but not in a wheel
 
@@ -45,7 +46,7 @@ def trials(size: Size) -> list[Trial]:
                 **ESTIMATORS[estimator],
                 **small,
             ),
-            seconds=1 if size == "smoke" else iterations * 2,
+            seconds=1 if size == "smoke" else iterations * SECONDS[estimator],
         )
         for seed in range(FIRST_SEED, FIRST_SEED + seeds)
         for (task, update), iterations in cells.items()
