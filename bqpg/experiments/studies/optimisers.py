@@ -20,7 +20,7 @@ FIRST_SEED = 100
 TASKS = ("Hopper", "HalfCheetah")
 RATES = (0.005, 0.02, 0.08)
 TUNED = {"natural": 0.02, "natural_adam": 0.02, "natural_amsgrad": 0.005, "natural_adagrad": 0.02}
-BEST = "natural_adam"
+BEST = "natural_adagrad"  # of the four, by its final returns at the laptop size
 ARMS: dict[str, dict[str, Any]] = {
     name: {"optimizer": name, "lr": lr} for name, lr in TUNED.items()
 }
