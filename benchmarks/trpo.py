@@ -124,11 +124,13 @@ def main() -> None:
             "sb3": stack.enter_context(apart(Theirs)),
             "uapg": stack.enter_context(apart(Ours, UAPG=True)),
             "mc": stack.enter_context(apart(Ours, pg_estimator="MC")),
-            "large": stack.enter_context(apart(Ours, UAPG=True, batch_size=10 * SAMPLES)),
         }
         turns = trange(ROUNDS + 1, desc="rounds")  # the first is a warm-up
         rounds = [[call("iterate") for call in contenders.values()] for _ in turns]
         peak = {name: call("peak_megabytes") for name, call in contenders.items()}
+        large = stack.enter_context(apart(Ours, UAPG=True, batch_size=10 * SAMPLES))
+        pairs = [(large("iterate")[1], contenders["uapg"]("iterate")[1]) for _ in trange(3)]
+        peak["large"] = large("peak_megabytes")
         sb3_settings = contenders["sb3"]("describe")
     times = dict(zip(contenders, np.array(rounds[1:]).swapaxes(0, 1), strict=True))
     update = {name: each[:, 1].tolist() for name, each in times.items()}
@@ -138,7 +140,7 @@ def main() -> None:
         Figure("our update / our MC update", ratios(update["uapg"], update["mc"])),
         Figure("sb3-contrib's iteration / ours", ratios(whole["sb3"], whole["uapg"]), at_least=1.5),
         Figure("our learner's peak, MB", [peak["uapg"]], at_most=700),
-        Figure("update, 10× the samples", ratios(update["large"], update["uapg"]), at_most=12),
+        Figure("update, 10× the samples", ratios(*zip(*pairs, strict=True)), at_most=12),
         Figure("peak memory, 10× the samples", [peak["large"] / peak["uapg"]], at_most=10),
         Figure("sb3-contrib's peak, MB", [peak["sb3"]]),
     ]
