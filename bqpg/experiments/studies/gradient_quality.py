@@ -29,16 +29,17 @@ LAMBDAS = (0.0, 0.5, 0.8, 0.9, 0.95, 0.98, 1.0)
 class Arm(NamedTuple):
     advantages: bool  # standardised GAE with the fitted critic, in place of raw returns
     changes: dict[str, Any]
+    dashes: str = "-"  # so that a line shows through another that it nearly equals
 
 
 TUNED_MC = "MC, tuned GAE"
 ARMS = {
     "MC, returns (paper)": Arm(False, {"pg_estimator": "MC"}),
     "BQ, returns (paper)": Arm(False, {}),
-    "UAPG, returns (paper)": Arm(False, {"UAPG": True}),
-    "BQ, returns, untruncated": Arm(False, {"fisher_kernel": "full"}),
+    "UAPG, returns (paper)": Arm(False, {"UAPG": True}, "--"),
+    "BQ, returns, untruncated": Arm(False, {"fisher_kernel": "full"}, ":"),
     TUNED_MC: Arm(True, {"pg_estimator": "MC"}),
-    "BQ, tuned GAE": Arm(True, {}),
+    "BQ, tuned GAE": Arm(True, {}, "--"),
 }
 MEASURES = {
     "cosine": "cosine to the true gradient",
@@ -58,7 +59,7 @@ PLANS: dict[Size, dict[str, Any]] = {
     },
     "laptop": {
         "stages": (20,),
-        "seconds": 170,
+        "seconds": 220,
         "training": SHORT_TRPO,
         "chunk": 16_000,
         "chunks": {"critic": 5, "tuning": 6, "reference": 32},
@@ -188,7 +189,8 @@ def _draw_measure(panel: Any, rows: Sequence[dict[str, Any]], key: str) -> None:
         if own := [row for row in rows if row["arm"] == name and row.get(key)]:
             samples = np.array([row["samples"] for row in own])
             estimate = Estimate(*np.array([row[key] for row in own], dtype=float).T)
-            figures.band(panel, samples, estimate, label=name, marker=".", **figures.style(index))
+            look = figures.style(index) | {"linestyle": ARMS[name].dashes, "marker": "."}
+            figures.band(panel, samples, estimate, label=name, **look)
     sizes = sorted({row["size"] for row in rows})
     panel.set(xscale="log", xlabel="samples in a batch")
     panel.set_xticks(sizes, [f"{size:,}" for size in sizes])
