@@ -22,7 +22,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "central": {"mode": "central"},
     "independent": {"mode": "independent"},
 }
-SECOND_TASK = {"env_name": "mpe/simple_reference_v3", "env_kwargs": {"continuous_actions": True}}
+SECOND_TASK = {"env_name": "mpe/simple_spread_v4", "env_kwargs": {}}
 LAPTOP = {
     "env_kwargs": {"max_cycles": 25},
     "iterations": 150,
@@ -39,20 +39,21 @@ LAPTOP = {
     "critic_epochs": 1,
     "critic_minibatch": 250,
 }
-SHORT = {"iterations": 25, "batch_size": 1000, "admm_iterations": 2, "fisher_stride": 2}
+SHORT = {"iterations": 20, "batch_size": 2000, "fisher_stride": 2, "critic_epochs": 10, "tau": 0.8}
 SMOKE = {"iterations": 2, "batch_size": 50, "num_envs": 2}
 SETTINGS: dict[Size, dict[str, dict[str, Any]]] = {
-    "smoke": {"navigation": LAPTOP | SMOKE, "reference": LAPTOP | SECOND_TASK | SMOKE},
-    "laptop": {"navigation": LAPTOP, "reference": LAPTOP | SECOND_TASK | SHORT},
-    "paper": {"navigation": {}, "reference": SECOND_TASK},
+    "smoke": {"navigation": LAPTOP | SMOKE, "spread": LAPTOP | SECOND_TASK | SMOKE},
+    "laptop": {"navigation": LAPTOP, "spread": LAPTOP | SECOND_TASK | SHORT},
+    "paper": {"navigation": {}, "spread": SECOND_TASK},
 }
 SEEDS = {"smoke": range(100, 101), "laptop": range(100, 103), "paper": range(100, 105)}
 SECONDS = {"smoke": 1, "laptop": 50, "paper": 5000}
+SMOOTH = 5  # batches in a trailing mean
 TRACE = 30  # ADMM iterations that are followed on each final policy
 
 
 def trials(size: Size) -> list[Trial]:
-    cells = [*(("navigation", arm) for arm in ARMS), ("reference", "consensus")]
+    cells = [*(("navigation", arm) for arm in ARMS), ("spread", "consensus + imitation")]
     return [
         Trial.training(
             {"task": task, "arm": arm, "seed": seed},
@@ -85,18 +86,20 @@ def follow_one_batch(folder: Path) -> dict[str, Any]:
 
 
 def draw(runs: list[Record], folder: Path) -> None:
-    arms, second = (group(select(runs, task=task), "arm") for task in ("navigation", "reference"))
+    arms, second = (group(select(runs, task=task), "arm") for task in ("navigation", "spread"))
     figure, (left, right) = figures.panels(2)
-    figures.learning_curves(left, arms, "Cooperative navigation, 3 agents", smooth=5)
-    figures.learning_curves(right, second, "mpe/simple_reference_v3, continuous", smooth=5)
+    figures.learning_curves(left, arms, "Cooperative navigation, 3 agents", smooth=SMOOTH)
+    second = {arm: second.get(arm, []) for arm in ARMS}  # so that an arm keeps its colour
+    figures.learning_curves(right, second, "mpe/simple_spread_v4, unmodified", smooth=SMOOTH)
     figures.save(figure, folder / "curves.png")
     draw_residuals({arm: arms[arm] for arm in arms if "consensus" in arm}, folder / "residuals.png")
     rows = [
         {"task": task, "arm": arm, "first batch": first_return(members)}
-        | {"last 10 batches": tables.final_score(members, form=".2f")}
+        | {f"last {SMOOTH} batches": tables.final_score(members, smooth=SMOOTH, form=".2f")}
         | {"gap closed": gap_closed(arms, arm) if groups is arms and "consensus" in arm else None}
-        for task, groups in (("navigation", arms), ("reference", second))
+        for task, groups in (("navigation", arms), ("spread", second))
         for arm, members in groups.items()
+        if members
     ]
     tables.write_markdown(rows, folder / "final_returns.md")
 
@@ -112,7 +115,9 @@ def gap_closed(arms: dict[str, list[Record]], arm: str) -> str | None:
     def share(own: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return (own.mean(-1) - low.mean(-1)) / (high.mean(-1) - low.mean(-1))
 
-    finals = [curves.finals(arms.get(name, [])) for name in (arm, "independent", "central")]
+    finals = [
+        curves.finals(arms.get(name, []), smooth=SMOOTH) for name in (arm, "independent", "central")
+    ]
     return statistics.bootstrap(finals, share).text(".0%") if all(map(len, finals)) else None
 
 
@@ -124,7 +129,7 @@ def draw_residuals(arms: dict[str, list[Record]], path: Path) -> None:
     }
     figure, (*during, within) = figures.panels(len(titles) + 1, columns=2)
     for axes, (name, title) in zip(during, titles.items(), strict=True):
-        figures.learning_curves(axes, arms, title, y=name, smooth=5)
+        figures.learning_curves(axes, arms, title, y=name, smooth=SMOOTH)
         axes.set_ylim(bottom=0)
     for index, members in enumerate(arms.values()):
         if traces := [run.summary["disagreement_trace"] for run in finished(members)]:
