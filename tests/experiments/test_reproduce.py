@@ -106,7 +106,9 @@ def test_the_paper_size_is_the_whole_paper():
     }
 
 
-@pytest.mark.parametrize("name", [n for n in studies.names() if (ROOT / "results" / n).exists()])
+@pytest.mark.parametrize(
+    "name", sorted(p.parent.name for p in ROOT.glob(f"results/*/{data.TRIALS}"))
+)
 def test_committed_figures_and_tables_come_from_the_committed_data(name, tmp_path):
     committed, copy = ROOT / "results" / name, tmp_path / name
     shutil.copytree(committed, copy, ignore=shutil.ignore_patterns("*.png", "*.md"))
