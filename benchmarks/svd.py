@@ -1,6 +1,7 @@
 """fast_svd beside torch.svd_lowrank and scipy's svds, each at its cheapest accurate setting.
 
 Accurate means that each of the top k singular values is within 0.1% of ARPACK's converged ones.
+All run on one thread, because NumPy's and torch's thread pools slow each other down.
 """
 
 from collections.abc import Callable, Iterable
@@ -10,6 +11,7 @@ from typing import Any
 
 import torch
 from scipy.sparse.linalg import LinearOperator, svds
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 import bqpg
@@ -18,21 +20,21 @@ from benchmarks.harness import Figure, alternate, ratios, report
 from bqpg.curvature.linearised import LinearisedPolicy
 from bqpg.trainer import Trainer
 
-RANK, ACCURACY = 45, 1e-3
-OVERSAMPLING = (10, 25, 45)
+RANK, ACCURACY = 30, 1e-3
+OVERSAMPLING = (10, 30)
 
 
 def dense_matrix() -> Tensor:
-    """4,000 × 2,000, with singular values 1/i."""
+    """3,000 × 1,500, with singular values 1/i."""
     torch.manual_seed(0)
-    left, right = (torch.linalg.qr(torch.randn(size, 2000))[0] for size in (4000, 2000))
-    return left / torch.arange(1, 2001) @ right.T
+    left, right = (torch.linalg.qr(torch.randn(size, 1500))[0] for size in (3000, 1500))
+    return left / torch.arange(1, 1501) @ right.T
 
 
 def score_operator() -> Any:
-    """Uᵀ of a 64×64 Hopper policy after three TRPO steps: about 15,000 × 5,126."""
+    """Uᵀ of a 64×64 Hopper policy after three TRPO steps: about 4,200 × 5,126."""
     options = {"env_name": "Hopper-v5", "pg_algorithm": "TRPO", "pg_estimator": "MC", "seed": 0}
-    with closing(Trainer(bqpg.Config(preset="paper", **options))) as trainer:
+    with closing(Trainer(bqpg.Config(preset="paper", batch_size=4000, **options))) as trainer:
         for iteration in (1, 2, 3):
             trainer.iterate(iteration)
         batch, _ = trainer.rollouts.collect(trainer.policy.flat(), 4)
@@ -73,7 +75,7 @@ def cheapest(ladders: Iterable[Iterable[partial]], exact: Tensor) -> partial:
 
 def compare(name: str, matrix: Any, stored: Tensor) -> tuple[list[Figure], dict[str, Any]]:
     exact = scipys(stored, "arpack", 0)
-    tolerances = (0.3, 0.1, 0.03, 0.01, 0.001, 0)
+    tolerances = (0.3, 0.1, 0.01, 0)
     ladders = {
         "fast_svd": [[partial(ours, matrix, p, q) for q in range(9)] for p in OVERSAMPLING],
         "svd_lowrank": [[partial(torchs, stored, p, q) for q in range(12)] for p in OVERSAMPLING],
@@ -90,7 +92,9 @@ def compare(name: str, matrix: Any, stored: Tensor) -> tuple[list[Figure], dict[
     return figures, {method: job.args[1:] for method, job in jobs.items()}
 
 
+@threadpool_limits.wrap(1)
 def main() -> None:
+    torch.set_num_threads(1)
     dense, scores = dense_matrix(), score_operator()
     # torch.svd_lowrank takes only tensors. It is given the stored matrix, made outside the timing.
     stored = torch.cat([scores @ block for block in torch.eye(scores.shape[1]).split(256, 1)], 1)
