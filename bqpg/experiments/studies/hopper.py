@@ -33,10 +33,9 @@ def draw(runs: list[Record], folder: Path) -> None:
     arms = dict(reversed(group(runs, "estimator").items()))
     figure, (returns, cosines) = figures.panels(2)
     figures.learning_curves(returns, arms, "Hopper-v5, TRPO: training return", smooth=25)
-    title = "Cosine of the step to MC's, in the Fisher metric"
-    bayesian = {name: arm for name, arm in arms.items() if name != "MC"}
-    cosines.axhline(1, **figures.style(0))
-    figures.learning_curves(cosines, bayesian, title, y="step_cosine_to_mc", smooth=25)
+    title = "Each step against MC's on its batch"
+    figures.learning_curves(cosines, arms | {"MC": []}, title, y="step_cosine_to_mc", smooth=25)
+    cosines.set(ylabel="cosine, in the Fisher metric", ylim=(None, 1))
     figures.save(figure, folder / "curves.png")
     tables.write_markdown([_row(name, arm) for name, arm in arms.items()], folder / "table.md")
 
