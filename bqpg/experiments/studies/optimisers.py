@@ -139,7 +139,9 @@ def _draw_tuning(runs: list[Record], folder: Path) -> None:
 def _draw_control(runs: list[Record], folder: Path) -> None:
     figure, axes = figures.panels(len(TASKS))
     for each, task in zip(axes, TASKS, strict=True):
-        figures.learning_curves(each, group(select(runs, task=task), "arm"), f"{task}-v5, NPG")
+        arms = group(select(runs, task=task), "arm")
+        figures.learning_curves(each, arms, f"{task}-v5, NPG", legend_below=True)
+    figure.set_figheight(5)
     figures.save(figure, folder / "control.png")
     rows = []
     for arm, own in group(runs, "arm").items():
