@@ -8,6 +8,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # (tangents (samples, k, m), which samples they are) -> each sample's Mᵢ times them
 Metric = Callable[[Tensor, slice], Tensor]
@@ -41,7 +42,8 @@ class FunctionJacobian:
     """Any differentiable function of θ, through torch.func. The forward pass runs once."""
 
     def __init__(self, function: Callable[[Tensor], Tensor], theta: Tensor) -> None:
-        with torch.no_grad():  # nothing outside torch.func needs a graph
+        # Nothing outside torch.func needs a graph. Fused attention has no second derivative.
+        with torch.no_grad(), sdpa_kernel(SDPBackend.MATH):
             self.outputs, self._pull = torch.func.vjp(function, theta)[:2]
             # c ↦ Jᵀc is linear, so pulling back through it gives v ↦ Jv.
             self._push = torch.func.vjp(self._pull_with_graph, torch.zeros_like(self.outputs))[1]

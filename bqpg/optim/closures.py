@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.distributions import Distribution, kl_divergence
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bqpg.errors import BadInput, require
 from bqpg.optim.lag import Product
@@ -45,7 +46,7 @@ def _standing_in(values: Sequence[Tensor], parameters: Sequence[Tensor]) -> Iter
     try:
         for parameter, value in zip(parameters, values, strict=True):
             parameter.data = value
-        with torch.enable_grad():
+        with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):  # fused attention has no Hessian
             yield
     finally:
         for parameter, value in zip(parameters, own, strict=True):

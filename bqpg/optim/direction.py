@@ -89,6 +89,11 @@ def directions(
     The blocks divide θ (p,) in order, and each sees its own diagonal block of one matrix C(θ̄).
     More than one needs the plain or the adam variant, and the linear lag.
     """
+    if not gradient.isfinite().all():  # the curvature of such a batch may raise
+        return [
+            (Solved(torch.zeros_like(kept.lagged), kept.momentum, torch.clone, BAD_GRADIENT), kept)
+            for _, kept in blocks
+        ]
     sizes = [len(block.memory.lagged) for block in blocks]
     memories = [
         _lagged(variant, options, _averaged(variant, options, memory, g), point, curvature_at)
