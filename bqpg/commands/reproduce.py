@@ -75,10 +75,11 @@ def _reproduce(name: str, only: Sequence[str], options: Options) -> None:
     if options.dry_run:
         return
     figures.require_matplotlib()
+    kept = reproduction.reusable([trial for trial in trials if trial not in chosen], results)
     with options.pool() as pool, owning(root):
         make_folder(results)
         run_all(chosen, root, len(chosen), pool)
-        runs = [data.Record.of_trial(trial, root / trial.name) for trial in trials]
+        runs = reproduction.gather(trials, root, kept)
         reproduction.export(name, options.size, runs, results)
     failed = [
         (trial, run) for trial, run in zip(trials, runs, strict=True) if run.status == data.FAILED

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bqpg.errors import require
@@ -46,6 +46,23 @@ def cost(trials: Sequence[Trial], root: Path) -> str:
     minutes = sum(trial.seconds for trial in left) / 60
     amount = f"{minutes:,.1f} core-minutes" if minutes < 180 else f"{minutes / 60:,.0f} core-hours"
     return f"{len(left):,} of {len(trials):,} trials to run, about {amount}"
+
+
+def reusable(trials: Sequence[Trial], folder: Path) -> dict[str, Record]:
+    """Return, by name, the finished records in `folder` that are of these very trials."""
+    saved = data.finished(data.load(folder)) if (folder / data.TRIALS).exists() else []
+    return {
+        trial.name: run
+        for trial in trials
+        for run in saved
+        if run.labels == trial.labels and trial.asks_for(run.settings)
+    }
+
+
+def gather(trials: Sequence[Trial], root: Path, kept: Mapping[str, Record]) -> list[Record]:
+    """Return each trial's record: from its folder, or, unless that is finished, a kept one."""
+    here = {trial.name: Record.of_trial(trial, root / trial.name) for trial in trials}
+    return [run if run.status == data.FINISHED else kept.get(n, run) for n, run in here.items()]
 
 
 def export(name: str, size: str, runs: Sequence[Record], folder: Path) -> None:

@@ -63,11 +63,13 @@ class Trial:
     def is_finished(self, folder: Path) -> bool:
         """Whether `folder` holds the result of this very request."""
         outcome = read_outcome(folder)
-        if not outcome or outcome["error"]:
-            return False
+        return bool(outcome) and not outcome["error"] and self.asks_for(outcome["request"])
+
+    def asks_for(self, request: Mapping[str, Any]) -> bool:
+        """Whether a stored request is this one. A setting added since counts as its default."""
         if self.settings:
-            return self.settings.stored(outcome["request"]) == self.settings
-        return outcome["request"] == self.request()
+            return self.settings.stored(request) == self.settings
+        return request == self.request()
 
 
 def alone(settings: RunSettings) -> RunSettings:

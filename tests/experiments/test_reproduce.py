@@ -58,6 +58,20 @@ def test_failures_stop_nothing_show_on_the_figure_and_alone_run_again(toy, capsy
     assert (results / "curves.png").read_bytes() == drawn
 
 
+def test_a_part_adds_to_saved_results_whose_run_folders_are_gone(toy, monkeypatch):
+    results = Path("results/toy")
+    assert toy("--only", "seed=0", "--runs", "first") == 0
+    before = data.load(results)
+    assert toy("--only", "seed=3", "--runs", "second") == 0
+    after = data.load(results)
+    assert [after[0], after[4]] == [before[0], before[4]]
+    assert [run.labels["seed"] for run in data.finished(after)] == [0, 3, 0]
+
+    monkeypatch.setattr(toy_study, "SMALL_RUN", SMALL_RUN | {"gamma": 0.5})
+    assert toy("--only", "seed=3", "--runs", "second") == 0
+    assert [run.status for run in data.load(results)[::4]] == [data.FINISHED, data.NOT_RUN]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
