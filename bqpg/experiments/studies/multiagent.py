@@ -47,7 +47,7 @@ SETTINGS: dict[Size, dict[str, dict[str, Any]]] = {
     "paper": {"navigation": {}, "spread": SECOND_TASK},
 }
 SEEDS = {"smoke": range(100, 101), "laptop": range(100, 103), "paper": range(100, 105)}
-SECONDS = {"smoke": 1, "laptop": 50, "paper": 5000}
+SECONDS = {"smoke": 1, "laptop": 70, "paper": 5000}
 SMOOTH = 5  # batches in a trailing mean
 TRACE = 30  # ADMM iterations that are followed on each final policy
 
@@ -123,14 +123,14 @@ def gap_closed(arms: dict[str, list[Record]], arm: str) -> str | None:
 
 def draw_residuals(arms: dict[str, list[Record]], path: Path) -> None:
     titles = {
-        "consensus_residual": "Squared residual, after each batch's last exchange",
-        "consensus_disagreement": "The same, relative to the steps' size",
+        "consensus_residual": "Squared residual after the last exchange",
+        "consensus_disagreement": "Disagreement, relative to the steps' size",
         "peer_model_error": "Error of the agents' models of their peers",
     }
     figure, (*during, within) = figures.panels(len(titles) + 1, columns=2)
     for axes, (name, title) in zip(during, titles.items(), strict=True):
         figures.learning_curves(axes, arms, title, y=name, smooth=SMOOTH)
-        axes.set_ylim(bottom=0)
+        axes.set(**{"yscale": "log"} if name == "consensus_residual" else {"ylim": (0, None)})
     for index, members in enumerate(arms.values()):
         if traces := [run.summary["disagreement_trace"] for run in finished(members)]:
             turns = np.arange(1, len(traces[0]) + 1)
