@@ -12,11 +12,17 @@ A module whose name starts with an underscore is not a study.
 import importlib
 import pkgutil
 from types import ModuleType
-from typing import Literal
+from typing import Any, Literal
 
 from bqpg.errors import require, suggestion
 
 Size = Literal["smoke", "laptop", "paper"]
+FIRST_SEED = 100  # of those that are reported; tuning uses the ones below
+ESTIMATORS: dict[str, dict[str, Any]] = {
+    "MC": {"pg_estimator": "MC"},
+    "BQ": {"pg_estimator": "BQ"},
+    "UAPG": {"pg_estimator": "BQ", "UAPG": True},
+}
 
 
 def names() -> list[str]:

@@ -7,8 +7,7 @@ import numpy as np
 from bqpg.config import Config
 from bqpg.experiments import figures, statistics, tables
 from bqpg.experiments.data import Record, finished, group, headcount
-from bqpg.experiments.studies import Size
-from bqpg.experiments.studies.learning_curves import ESTIMATORS, FIRST_SEED
+from bqpg.experiments.studies import ESTIMATORS, FIRST_SEED, Size
 from bqpg.experiments.trials import Trial
 
 ACTIVITY = ("step_cosine_to_mc", "gp_state_share", "gp_fisher_share", "uapg_cosine")

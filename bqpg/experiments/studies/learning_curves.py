@@ -8,20 +8,14 @@ from typing import Any
 from bqpg.config import Config
 from bqpg.experiments import curves, figures, tables
 from bqpg.experiments.data import FINISHED, Record, group, select
-from bqpg.experiments.studies import Size
+from bqpg.experiments.studies import ESTIMATORS, FIRST_SEED, Size
 from bqpg.experiments.trials import Trial
 from bqpg.presets import PAPER_TASKS
 from bqpg.runs.provenance import SOURCE
 
 KEEP = ("iteration", "env_steps", "return_mean")
 UPDATES = ("VanillaPG", "NPG", "TRPO")
-ESTIMATORS: dict[str, dict[str, Any]] = {
-    "MC": {"pg_estimator": "MC"},
-    "BQ": {"pg_estimator": "BQ"},
-    "UAPG": {"pg_estimator": "BQ", "UAPG": True},
-}
 SECONDS = {"MC": 2, "BQ": 3, "UAPG": 4}  # an iteration; Ant and the Humanoids take longer
-FIRST_SEED = 100
 AUTHORS = SOURCE / "results/learning_curves/authors.csv"  # in a clone, but not in a wheel
 
 

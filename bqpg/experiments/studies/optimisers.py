@@ -9,14 +9,13 @@ import numpy as np
 from bqpg.config import Config
 from bqpg.experiments import figures, statistics, tables
 from bqpg.experiments.data import Record, finished, group, select
-from bqpg.experiments.studies import Size, _digits
+from bqpg.experiments.studies import ESTIMATORS, FIRST_SEED, Size, _digits
 from bqpg.experiments.trials import Trial
 
 KEEP = (
     *("env_steps", "return_mean", "kl", "shrinkage_rho"),
     *("seed", "epoch", "cpu_time", "training_loss", "test_accuracy", "setting"),
 )
-FIRST_SEED = 100
 TASKS = ("Hopper", "HalfCheetah")
 RATES = (0.005, 0.02, 0.08)
 TUNED = {"natural": 0.02, "natural_adam": 0.02, "natural_amsgrad": 0.005, "natural_adagrad": 0.02}
@@ -26,11 +25,6 @@ ARMS: dict[str, dict[str, Any]] = {
 }
 ARMS[f"{BEST} + shrinkage"] = ARMS[BEST] | {"shrinkage": "lanczos"}
 ARMS[f"{BEST} + BQ"] = ARMS[BEST] | {"pg_estimator": "BQ"}
-ESTIMATORS: dict[str, dict[str, Any]] = {
-    "MC": {"pg_estimator": "MC"},
-    "BQ": {"pg_estimator": "BQ"},
-    "UAPG": {"pg_estimator": "BQ", "UAPG": True},
-}
 # Every value that the tuned preset sets, so that the study stays as it is when the preset improves.
 SHARED: dict[str, Any] = {
     "pg_algorithm": "NPG",
