@@ -34,6 +34,9 @@ class Jacobian(Protocol):
     def sandwich(self, metric: Metric, block: Tensor) -> Tensor:
         """Return Σᵢ JᵢᵀMᵢJᵢV: (p, k) -> (p, k)."""
 
+    def form(self, metric: Metric, block: Tensor) -> Tensor:
+        """Return Σᵢ VᵀJᵢᵀMᵢJᵢV: (p, k) -> (k, k)."""
+
     def energy(self, cotangent: Tensor, generator: torch.Generator) -> Tensor:
         """Return Σᵢ‖Jᵢᵀcᵢ‖², or an unbiased estimate of it."""
 
@@ -68,6 +71,9 @@ class FunctionJacobian:
             return self.vjp(metric(self.jvp(vector)[:, None], slice(None))[:, 0])
 
         return self._by_column(product, block)
+
+    def form(self, metric: Metric, block: Tensor) -> Tensor:
+        return block.mT @ self.sandwich(metric, block)
 
     def energy(self, cotangent: Tensor, generator: torch.Generator) -> Tensor:
         """Hutchinson's estimate, from random signs on the samples."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from bqpg.curvature import recurrent
 from bqpg.curvature.jacobian import FunctionJacobian, Jacobian
 from bqpg.curvature.mlp import MLPJacobian
-from bqpg.curvature.operator import Operator, symmetric
+from bqpg.curvature.operator import Operator
 from bqpg.policies.policy import Policy
 
 
@@ -69,13 +69,16 @@ class LinearisedPolicy:
     def fisher(self, damping: float = 0.0) -> Operator:
         """G + damping·I, (p, p), where G = mean JᵢᵀMᵢJᵢ is the Hessian of mean KL."""
 
-        def metric(tangents: Tensor, rows: slice) -> Tensor:
-            return self.family.apply_metric(self._metric_terms[rows], tangents)
-
         def product(block: Tensor) -> Tensor:
-            return self.jacobian.sandwich(metric, block) / len(self) + damping * block
+            return self.jacobian.sandwich(self._metric, block) / len(self) + damping * block
 
-        return symmetric(self.theta, product)
+        def form(block: Tensor) -> Tensor:
+            return self.jacobian.form(self._metric, block) / len(self) + damping * block.mT @ block
+
+        return Operator(self.theta, extent=(len(self.theta),) * 2, product=product, form=form)
+
+    def _metric(self, tangents: Tensor, rows: slice) -> Tensor:
+        return self.family.apply_metric(self._metric_terms[rows], tangents)
 
     def component_jvp(self, vector: Tensor) -> Tensor:
         """Return the change in each action component's log-probability: (p,) -> (n, components)."""

@@ -89,18 +89,20 @@ class MLPJacobian:
     def sandwich(self, metric: Metric, block: Tensor) -> Tensor:
         if block.shape[1] < WIDE:
             return torch.stack([self._sandwich(metric, v) for v in block.mT.contiguous()], dim=1)
-        columns, width = block.shape[1], self.sizes[-1]
-        weights, totals = self._by_layer(block), self._zero_totals(columns)
+        width, totals = self.sizes[-1], self._zero_totals(block.shape[1])
         shared = torch.zeros_like(block[: self.shared])
-        identity = torch.eye(width, dtype=block.dtype, device=block.device)
-        for rows in self._chunks(columns * max(self.sizes[1:])):
-            deltas = self._deltas(identity.expand(rows.stop - rows.start, -1, -1), rows)
-            own = self._push_block(weights, deltas, rows)
-            rest = block[: self.shared].mT.expand(len(own), -1, -1)
-            image = metric(torch.cat([own, rest], dim=2), rows)
+        for rows, deltas, tangents in self._tangents(block):
+            image = metric(tangents, rows)
             self._pull_block(totals, deltas, image[..., :width].contiguous(), rows)
             shared += image[..., width:].sum(0).mT
         return self._flat(shared, totals)
+
+    def form(self, metric: Metric, block: Tensor) -> Tensor:
+        """Half the work of `sandwich`, since nothing is pulled back."""
+        total = block.new_zeros(block.shape[1], block.shape[1])
+        for rows, _, tangents in self._tangents(block):
+            total += torch.tensordot(tangents, metric(tangents, rows), dims=([0, 2], [0, 2]))
+        return total
 
     def energy(self, cotangent: Tensor, generator: torch.Generator) -> Tensor:
         """Exact, since ‖δxᵀ‖² = ‖δ‖²‖x‖²."""
@@ -146,6 +148,15 @@ class MLPJacobian:
     def _augmented(self) -> list[Tensor]:
         """Each layer's input with a column of ones, so that the bias is one more weight."""
         return [torch.nn.functional.pad(values, (0, 1), value=1) for values in self.inputs]
+
+    def _tangents(self, block: Tensor) -> Iterator[tuple[slice, list[Tensor], Tensor]]:
+        """Yield each chunk's rows, the deltas of its outputs, and JᵢV as (c, k, m)."""
+        weights, identity = self._by_layer(block), torch.eye(self.sizes[-1]).to(block)
+        for rows in self._chunks(block.shape[1] * max(self.sizes[1:])):
+            deltas = self._deltas(identity.expand(rows.stop - rows.start, -1, -1), rows)
+            own = self._push_block(weights, deltas, rows)
+            rest = block[: self.shared].mT.expand(len(own), -1, -1)
+            yield rows, deltas, torch.cat([own, rest], dim=2)
 
     def _deltas(self, cotangents: Tensor, rows: slice) -> list[Tensor]:
         """Backpropagate (c, r, outputs) to every layer: (c, r, its width) each."""

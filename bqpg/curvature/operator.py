@@ -10,7 +10,11 @@ Product = Callable[[Tensor], Tensor]  # (columns, k) -> (rows, k)
 
 
 class Operator(LinearOperator):
-    """`like` gives the type and device. With no `adjoint`, the matrix is symmetric."""
+    """`like` gives the type and device. With no `adjoint`, the matrix is symmetric.
+
+    `form` is a quicker way to VᵀAV. `leading` (p, k) is an orthonormal basis, known beforehand,
+    that nearly spans the top k eigenvectors.
+    """
 
     def __init__(
         self,
@@ -19,9 +23,13 @@ class Operator(LinearOperator):
         extent: tuple[int, int],
         product: Product,
         adjoint: Product | None = None,
+        form: Product | None = None,
+        leading: Tensor | None = None,
     ) -> None:
         super().__init__(like, extent=extent, product=product, adjoint=adjoint)
         self.like, self.extent, self.product, self.adjoint = like, extent, product, adjoint
+        self.form: Product = form or (lambda block: block.mT @ product(block))
+        self.leading = leading
 
     def matmul(self, other: Tensor) -> Tensor:
         """Multiply a vector or a block. Unlike the base class, this builds no autograd graph."""

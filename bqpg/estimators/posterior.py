@@ -40,11 +40,22 @@ def truncated_posterior(
     def corrected(block: Tensor, core: Tensor) -> Tensor:
         return fisher @ block + loadings @ (core @ (loadings.mT @ block))
 
+    def precision_form(block: Tensor) -> Tensor:
+        loaded = loadings.mT @ block
+        return (fisher.form(block) + loaded.mT @ information @ loaded) / c2
+
+    precision = Operator(
+        like,
+        extent=fisher.extent,
+        product=lambda block: corrected(block, information) / c2,
+        form=precision_form,
+        leading=loadings / loadings.norm(dim=0),  # UUᵀ/n estimates G, and the rest lies within P
+    )
     return Posterior(
         alpha,
         mean=scores @ (c2 * alpha).to(like),
         covariance=symmetric(like, lambda block: c2 * corrected(block, -explained)),
-        precision=symmetric(like, lambda block: corrected(block, information) / c2),
+        precision=precision,
     )
 
 

@@ -8,6 +8,7 @@ from linear_operator import LinearOperator
 from torch import Tensor
 
 import fast_svd
+from bqpg.curvature.operator import Operator
 from bqpg.stateful import Stateful
 
 
@@ -29,6 +30,11 @@ class Spectrum(Stateful):
         return self._remembered(left.mT), values, right
 
     def eigh(self, matrix: LinearOperator, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """Return the top eigenpairs. A known basis stands in for a sketch with no iterations."""
+        known = isinstance(matrix, Operator) and not self.power_iterations
+        if known and matrix.leading is not None:
+            values, rotation = torch.linalg.eigh(matrix.form(matrix.leading).double())
+            return values.flip(0).to(matrix.like), matrix.leading @ rotation.flip(1).to(matrix.like)
         values, vectors = fast_svd.eigh(matrix, **self._options(matrix, generator))
         return values, self._remembered(vectors)
 

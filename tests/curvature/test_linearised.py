@@ -22,6 +22,8 @@ def test_products_match_dense_matrices(family, fast, dtype, tolerance, monkeypat
         for shape in ((), (2,), (11,)):
             block = torch.randn(matrix.shape[1], *shape, dtype=dtype)
             assert relative_error(operator @ block, matrix @ block.double()) < tolerance
+    form = policy.fisher(0.1).form(block)
+    assert relative_error(form, block.double().T @ G @ block.double()) < tolerance
 
 
 def test_a_policy_with_no_hidden_layer_matches_too():

@@ -86,6 +86,19 @@ def test_the_truncated_posterior_matches_its_dense_formulas(family, dtype):
 
 
 @families
+def test_the_precisions_eigenpairs_are_its_ritz_pairs_on_the_scores_top_directions(family):
+    policy = small_policy(family, samples=300)
+    precision = estimate(quadrature(policy), policy, targets(policy)).precision
+    A, P = precision.to_dense(), torch.linalg.svd(dense.scores(policy))[0][:, :5]
+    values, vectors = Spectrum(5).eigh(precision, dense.generator())
+    assert relative_error(vectors * values @ vectors.T, P @ P.T @ A @ P @ P.T) < 1e-8
+    exact = torch.linalg.eigvalsh(A).flip(0)[:5]
+    assert relative_error(values, exact) < 0.02
+    iterated = Spectrum(5, power_iterations=8).eigh(precision, dense.generator())[0]
+    assert relative_error(iterated, exact) < 1e-8
+
+
+@families
 def test_the_untruncated_posterior_matches_its_dense_formulas(family):
     policy = small_policy(family)
     estimator, y = quadrature(policy, full=True), targets(policy)
