@@ -6,7 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bqpg.config import Config
+from bqpg import methods
+from bqpg.settings.evaluation import EvaluationSettings
 
 if TYPE_CHECKING:
     from bqpg.runs.driver import Result
@@ -24,11 +25,10 @@ def train(config: RunSettings, **parts: Any) -> Result:
     estimator     an instance of bqpg.estimators.Estimator
     state_kernel  a GPyTorch kernel on the GP's state features
     """
-    from bqpg.parts import named_after
     from bqpg.runs import driver
 
-    if "env" in parts and isinstance(config, Config):
-        config = named_after(config, parts["env"])
+    if parts.get("env") is not None:
+        config = methods.load(config.method, "named_after")(config, parts["env"])
     return driver.start(config, parts)
 
 
@@ -57,10 +57,10 @@ def evaluate(
     **parts: Any,
 ) -> dict[str, Any]:
     """Return what `bqpg evaluate --json` prints. Pass the `env` and `policy` parts, if any."""
-    from bqpg.commands.evaluate import Options
+    from bqpg.runs.evaluation import evaluate_run
 
-    options = Options(episodes=episodes, deterministic=deterministic, seed=seed, video=video)
-    return options.applied_to(Path(run_dir), parts)
+    how = EvaluationSettings(episodes=episodes, deterministic=deterministic, seed=seed, video=video)
+    return evaluate_run(Path(run_dir), how, parts)
 
 
 def load_policy(run_dir: str | PathLike[str], **parts: Any) -> Agent:

@@ -13,26 +13,35 @@ class Method:
     settings: str  # a subclass of bqpg.settings.RunSettings
     learner: str  # (settings, **parts) -> Learner
     restore: str  # (settings, learner's state, render_mode, **parts) -> (environment, Agent)
+    named_after: str  # (settings, the user's environment factory) -> settings with its env_name
 
 
 METHODS = {
-    "pg": Method("bqpg", "bqpg.config:Config", "bqpg.trainer:Trainer", "bqpg.agent:restore"),
+    "pg": Method(
+        "bqpg",
+        "bqpg.config:Config",
+        "bqpg.trainer:Trainer",
+        "bqpg.agent:restore",
+        "bqpg.parts:named_after",
+    ),
     "es": Method(
         "bqpg es",
         "bqpg.evolution.config:ESConfig",
         "bqpg.evolution.learner:EvolutionLearner",
         "bqpg.evolution.learner:restore",
+        "bqpg.evolution.problem:named_after",
     ),
     "multiagent": Method(
         "bqpg multiagent",
         "bqpg.multiagent.config:MultiAgentConfig",
         "bqpg.multiagent.learner:TeamLearner",
         "bqpg.multiagent.learner:restore",
+        "bqpg.multiagent.envs:named_after",
     ),
 }
 
 
 def load(method: str, part: str) -> Any:
-    """Import a method's "settings", "learner" or "restore"."""
+    """Import a method's "settings", "learner", "restore" or "named_after"."""
     require(method in METHODS, f"unknown method {method}; this bqpg has {', '.join(METHODS)}.")
     return pkgutil.resolve_name(getattr(METHODS[method], part))

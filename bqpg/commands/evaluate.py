@@ -1,35 +1,18 @@
 """`bqpg evaluate`: play a run's latest policy."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from bqpg.errors import require
-from bqpg.settings import Settings, setting
+from bqpg.settings import setting
+from bqpg.settings.evaluation import GROUP, EvaluationSettings
 from bqpg.settings.flags import Parser
-
-GROUP = "evaluation"
 
 
 @dataclass(frozen=True, init=False)
-class Options(Settings):
-    episodes: int = setting(10, "episodes to play", GROUP, ge=1, le=100_000)
-    deterministic: bool = setting(True, "take the likeliest action; False samples one", GROUP)
-    seed: int | None = setting(None, "seeds the episodes; by default, the run's", GROUP, ge=0)
+class Options(EvaluationSettings):
     json: bool = setting(False, "print one JSON object", GROUP)
-    video: bool = setting(False, "film the first episode to DIR/video.mp4", GROUP)
-    render: bool = setting(False, "show the episodes in a window", GROUP)
-
-    def check(self) -> None:
-        require(not (self.video and self.render), "choose one of --video and --render.")
-
-    def applied_to(self, folder: Path, parts: Mapping[str, Any]) -> dict[str, Any]:
-        from bqpg.runs.evaluation import evaluate_run
-
-        names = ("episodes", "deterministic", "seed", "video", "render")
-        return evaluate_run(folder, parts, **{name: getattr(self, name) for name in names})
 
 
 def main(words: Sequence[str]) -> None:
@@ -39,7 +22,10 @@ def main(words: Sequence[str]) -> None:
     typed = vars(parser.parse(words))
     folder = typed.pop("folder")
     options = Options(**typed)
-    result = options.applied_to(folder, {})
+
+    from bqpg.runs.evaluation import evaluate_run  # torch loads here
+
+    result = evaluate_run(folder, options, {})
     if options.json:
         print(json.dumps(result))
         return

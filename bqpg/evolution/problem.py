@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from bqpg.envs.making import make_env, time_limits, with_episode_cap
 from bqpg.envs.spaces import Spaces
 from bqpg.errors import require
-from bqpg.evolution.config import ESConfig
+from bqpg.evolution.config import DEFAULT_TASK, ESConfig
 from bqpg.evolution.network import Network
 from bqpg.evolution.tasks import ANT_WALL, POINT_WALL
 
@@ -53,3 +53,12 @@ class Problem:
     def actions(self, outputs: np.ndarray) -> np.ndarray:
         """Stretch rows of outputs from ±1 to the task's bounds, where it has both, and clip."""
         return self.spaces.actions(self.centre + self.radius * outputs)
+
+
+def named_after(config: ESConfig, factory: EnvFactory) -> ESConfig:
+    """Label a run on the user's own environment, unless they have named it themselves."""
+    if config.env_name != DEFAULT_TASK:
+        return config
+    with closing(factory()) as env:
+        task = env.unwrapped
+        return config.updated(env_name=task.spec.id if task.spec else type(task).__name__)

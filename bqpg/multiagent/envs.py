@@ -2,13 +2,14 @@
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from bqpg.envs.engine import Engine, Outcome
-from bqpg.errors import BadInput, import_extra, require, suggestion
+from bqpg.errors import BadInput, blamed_on, import_extra, require, suggestion
 from bqpg.multiagent.config import NAVIGATION, MultiAgentConfig
 from bqpg.multiagent.roster import Roster
 from bqpg.seeding import derive_seed
@@ -106,6 +107,14 @@ class TeamEnv(gymnasium.Env):
         while not over:
             action = self.roster.actions(family.sample(centre, family.noise(stream, 1)))[0]
             over = any(self.step(action)[2:4])
+
+
+def named_after(config: MultiAgentConfig, factory: ParallelFactory) -> MultiAgentConfig:
+    """Label a run on the user's own environment, unless they have named it themselves."""
+    if config.env_name != NAVIGATION:
+        return config
+    with blamed_on("the environment"), closing(TeamEnv(config, factory, None)) as env:
+        return config.updated(env_name=env.metadata.get("name") or type(env.unwrapped).__name__)
 
 
 class TeamEngine(Engine):

@@ -15,6 +15,7 @@ from bqpg.runs.learner import Agent, Metrics
 from bqpg.runs.video import filming, require_display, require_video
 from bqpg.seeding import derive_seed, global_stream
 from bqpg.settings import RunSettings
+from bqpg.settings.evaluation import EvaluationSettings
 
 POLICY_PARTS = {"env", "policy"}  # the parts without which a policy cannot be rebuilt
 
@@ -87,17 +88,22 @@ def restore_run(path: Path, parts: Mapping[str, Any]) -> tuple[Any, Agent]:
     return restore(folder.settings(), folder.load()["learner"], parts)
 
 
-def evaluate_run(
-    path: Path, parts: Mapping[str, Any], *, video: bool, render: bool, **options: Any
-) -> Metrics:
-    if video:
+def evaluate_run(path: Path, how: EvaluationSettings, parts: Mapping[str, Any]) -> Metrics:
+    if how.video:
         require_video()
-    if render:
+    if how.render:
         require_display()
     folder = _open(path, parts)
-    saved, film = folder.load(), path / VIDEO if video else None
+    saved, film = folder.load(), path / VIDEO if how.video else None
     result = evaluate(
-        folder.settings(), saved["learner"], parts, video=film, render=render, **options
+        folder.settings(),
+        saved["learner"],
+        parts,
+        how.episodes,
+        deterministic=how.deterministic,
+        seed=how.seed,
+        video=film,
+        render=how.render,
     )
     result |= {"iteration": saved["iteration"], "env_steps": saved["env_steps"]}
     return result | ({"video": str(film)} if film else {})

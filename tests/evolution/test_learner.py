@@ -11,7 +11,7 @@ import bqpg
 from bqpg.cli import main
 from bqpg.evolution import ESConfig
 from bqpg.evolution.learner import EvolutionLearner
-from bqpg.runs.records import read_metrics
+from bqpg.runs.records import read_config, read_metrics
 from support.runs import assert_same_run
 
 SMALL = {"seed": 0, "num_pairs": 6, "num_workers": 1, "eval_episodes": 1, "progress": False}
@@ -44,6 +44,11 @@ def train_toy(folder, rule, **settings):
 
 def es(**flags):
     return main(["es", *(f"--{name}={value}" for name, value in flags.items())])
+
+
+def test_a_run_is_named_after_its_own_environment(tmp_path):
+    train_toy(tmp_path, lambda action, step: (action, True))
+    assert read_config(tmp_path)["env_name"] == "Toy"
 
 
 @pytest.mark.parametrize(

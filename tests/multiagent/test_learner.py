@@ -12,7 +12,7 @@ import bqpg
 from bqpg.cli import main
 from bqpg.multiagent.config import NAVIGATION
 from bqpg.multiagent.learner import TeamLearner
-from bqpg.runs.records import read_metrics
+from bqpg.runs.records import read_config, read_metrics
 from support import dense
 from support.runs import assert_identical, assert_same_run, learner_state
 from support.teams import SMALL, Favours, team_config
@@ -232,6 +232,13 @@ def test_a_team_on_your_own_environment_loads_as_a_policy(tmp_path):
     with closing(env()) as task:
         actions = bqpg.load_policy(tmp_path, env=env)(task.reset(seed=0)[0])
         assert all(task.action_space(agent).contains(actions[agent]) for agent in task.agents)
+
+
+@pytest.mark.parametrize(("given", "label"), [(NAVIGATION, "Favours"), ("mine", "mine")])
+def test_a_run_is_named_after_its_own_environment(given, label, tmp_path):
+    run = bqpg.train(team_config(env_name=given, output_directory=tmp_path), env=Favours)
+    assert run.path.name.startswith(f"{label}_")
+    assert read_config(run.path)["env_name"] == label
 
 
 def test_one_environment_cannot_stand_for_two():
