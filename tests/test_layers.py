@@ -1,0 +1,73 @@
+"""Imports run one way. The source is read, and none of it is run."""
+
+import ast
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+# Each of bqpg's packages and modules may import only from the lines above its own.
+MATHS = [
+    {"errors", "stateful", "batch", "networks", "adam", "seeding"},
+    {"policies"},
+    {"curvature"},
+    {"critics", "optim"},
+    {"estimators"},
+    {"updates"},
+]
+LAYERS = [
+    *MATHS,
+    {"envs", "settings", "presets", "methods"},
+    {"config", "runs"},
+    {"parts"},
+    {"trainer", "agent"},
+    {"evolution", "multiagent"},
+    {"api", "experiments"},
+    {"commands", "__init__"},
+    {"cli"},
+    {"__main__"},
+]
+LEVEL = {name: level for level, layer in enumerate(LAYERS) for name in layer}
+# (file, what it imports), for annotations alone
+EXCEPTIONS = {("bqpg/updates/adaptive.py", "config")}
+
+
+def imports(package):
+    """Yield each file with each dotted name that it imports anywhere, as a list of words."""
+    for path in sorted((ROOT / package).rglob("*.py")):
+        file = path.relative_to(ROOT)
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from ((file, alias.name.split(".")) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{file} has a relative import"
+                yield from ((file, [*node.module.split("."), alias.name]) for alias in node.names)
+
+
+def owner(file):
+    return file.parts[1].removesuffix(".py")
+
+
+def test_every_part_has_a_layer():
+    assert {owner(path.relative_to(ROOT)) for path in ROOT.glob("bqpg/**/*.py")} == set(LEVEL)
+
+
+def test_imports_run_one_way():
+    upward = set()
+    for file, (package, *inside) in imports("bqpg"):
+        if package == "bqpg":
+            target = inside[0] if inside and inside[0] in LEVEL else "__init__"
+            if target != owner(file) and LEVEL[target] >= LEVEL[owner(file)]:
+                upward.add((file.as_posix(), target))
+    assert upward <= EXCEPTIONS
+
+
+def test_the_maths_knows_no_simulator_or_tracker():
+    outside = {"gymnasium", "mujoco", "pettingzoo", "wandb", "tensorboard", "tqdm"}
+    maths = set().union(*MATHS)
+    assert not [
+        (f, name) for f, name in imports("bqpg") if owner(f) in maths and name[0] in outside
+    ]
+
+
+def test_fast_svd_stands_alone():
+    assert not [file for file, name in imports("fast_svd") if name[0] == "bqpg"]
