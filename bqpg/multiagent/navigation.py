@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pettingzoo
-from mpe2._mpe_utils.simple_env import SimpleEnv
+from mpe2._mpe_utils.simple_env import SimpleEnv  # mpe2 has no public home for it
 from mpe2.simple_spread.simple_spread import Scenario
 from pettingzoo.utils.conversions import aec_to_parallel
 
