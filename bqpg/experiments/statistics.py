@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
@@ -20,6 +19,9 @@ class Estimate(NamedTuple):
     high: np.ndarray
 
     def text(self, form: str = ",.0f") -> str:
+        """Return "839 (790 to 880)", or "839" if the interval has no width, as from one run."""
+        if self.low == self.high:
+            return f"{self.value:{form}}"
         return f"{self.value:{form}} ({self.low:{form}} to {self.high:{form}})"
 
 
@@ -39,8 +41,22 @@ def mean(values: ArrayLike) -> Estimate:
 
 
 def interquartile_mean(scores: Sequence[ArrayLike]) -> Estimate:
-    """Return the mean of the middle half of all runs. `scores` has one (runs,) array a task."""
-    return bootstrap(scores, lambda *tasks: stats.trim_mean(np.concatenate(tasks, -1), 0.25, -1))
+    """Return the mean of the middle half of all runs. `scores` has one (runs,) array a task.
+
+    Every task weighs the same, however many runs it has.
+    """
+    counts = np.array([np.size(task) for task in scores])
+    weights, total = np.repeat(counts.mean() / counts, counts), counts.sum()
+    middle = total // 4, total - total // 4
+
+    def statistic(*tasks: np.ndarray) -> np.ndarray:
+        pooled = np.concatenate(tasks, -1)
+        widths = weights[pooled.argsort(-1)]
+        ends = widths.cumsum(-1)
+        kept = ends.clip(*middle) - (ends - widths).clip(*middle)
+        return np.average(np.sort(pooled, -1), -1, kept)
+
+    return bootstrap(scores, statistic)
 
 
 def probability_of_improvement(ours: Sequence[ArrayLike], theirs: Sequence[ArrayLike]) -> Estimate:

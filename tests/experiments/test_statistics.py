@@ -20,6 +20,22 @@ def test_the_interquartile_mean_ignores_the_outer_quarters():
     assert estimate.value == (1 + 2 + 3 + 6) / 4
 
 
+@pytest.mark.parametrize("runs", [1, 2, 3, 5])
+def test_the_interquartile_mean_is_scipys_when_tasks_have_as_many_runs(runs):
+    scores = np.random.default_rng(runs).normal(size=(3, runs))
+    expected = stats.trim_mean(scores.ravel(), 0.25)
+    assert statistics.interquartile_mean(scores).value == pytest.approx(expected)
+
+
+def test_more_runs_on_an_easy_task_do_not_raise_the_interquartile_mean():
+    assert statistics.interquartile_mean([[0] * 2, [1] * 10]).value == pytest.approx(0.5)
+
+
+def test_one_run_is_written_with_no_interval():
+    assert statistics.mean([839]).text() == "839"
+    assert statistics.mean([800, 1800]).text() == "1,300 (800 to 1,800)"
+
+
 def test_resampling_stays_within_each_task():
     assert statistics.interquartile_mean([[0, 0], [1, 1]]) == (0.5, 0.5, 0.5)
 
