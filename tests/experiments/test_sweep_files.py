@@ -8,6 +8,7 @@ from bqpg import methods
 from bqpg.cli import main
 from bqpg.experiments.sweeps import search
 from bqpg.experiments.sweeps.file import read
+from bqpg.experiments.sweeps.runner import Runner
 from bqpg.settings.flags import Parser
 from support.sweeping import ROOT, sweep_file
 
@@ -94,6 +95,19 @@ def test_the_command_chooses_the_method_and_pinned_values_beat_the_file(tmp_path
         0.2,
         3,
     )
+
+
+def test_a_grid_may_begin_with_many_cells_that_cannot_run(tmp_path):
+    parameters = {"pg_estimator": {"values": ["MC", "BQ"]}, "seed": {"min": 1, "max": 101}}
+    sweep = read(sweep_file(tmp_path, parameters, {"UAPG": True}))
+    assert next(Runner(sweep, tmp_path, 0).trials()).name == "0102"
+
+
+def test_a_file_may_be_saved_by_a_windows_editor(tmp_path):
+    shipped, copy = ROOT / "sweeps/gp.yaml", tmp_path / "gp.yaml"
+    for encoding in ("utf-8-sig", "utf-16"):
+        copy.write_text(shipped.read_text(), encoding, newline="\r\n")
+        assert read(copy) == read(shipped)
 
 
 def test_a_grid_visits_every_cell_once(tmp_path):

@@ -6,8 +6,11 @@ import subprocess
 import pytest
 
 from bqpg.cli import main
+from bqpg.experiments import trials
 from bqpg.experiments.folders import owning
 from bqpg.experiments.sweeps.file import read
+from bqpg.experiments.sweeps.ranking import ranked
+from bqpg.experiments.sweeps.runner import Runner
 from bqpg.runs import records
 from support.sweeping import GATED, ROOT, SMALL_RUN, gated_sweep, start_bqpg, sweep_file, until
 
@@ -71,6 +74,29 @@ def test_seeds_share_a_row_and_an_impossible_cell_says_why(tmp_path):
     ran, refused = ranking(tmp_path / "out")
     assert (ran["trials"], ran["UAPG_flag"]) == ("0001 0002", "False")
     assert "--UAPG needs --pg_estimator BQ" in refused["note"]
+
+
+def ranked_without_training(file, root, summary):
+    runner = Runner(read(file), root, 0)
+    for trial in runner.trials():
+        (root / trial.name / records.CONFIG).write_text(json.dumps(trial.request()))
+        (root / trial.name / records.SUMMARY).write_text(json.dumps(summary(trial.settings)))
+        trials.write_outcome(trial, root / trial.name, None, None)
+    runner.require_metric()
+    return ranked(runner.sweep, runner.entries)
+
+
+@pytest.mark.parametrize("name", ["agent_0/return", "agent/0/return", "gp_noise", "gp/noise"])
+def test_a_metric_is_named_as_in_the_summary_or_as_in_wandb(name, tmp_path):
+    file = sweep_file(tmp_path, {"seed": {"value": 0}}, metric={"name": name})
+    (row,) = ranked_without_training(file, tmp_path, lambda _: {"agent_0/return": 3, "gp_noise": 3})
+    assert row[name] == 3
+
+
+def test_a_seed_that_is_drawn_again_counts_once(tmp_path):
+    file = sweep_file(tmp_path, {"seed": {"values": [0, 1]}}, method="random", run_cap=9)
+    (row,) = ranked_without_training(file, tmp_path, lambda run: {"eval_return_mean": run.seed})
+    assert (row["eval_return_mean"], row["low"], row["high"]) == (0.5, 0, 1)
 
 
 def test_a_bayesian_search_keeps_its_trials_when_extended_or_corrected(tmp_path, capsys):

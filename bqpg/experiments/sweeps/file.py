@@ -90,7 +90,7 @@ def _sweep(content: dict[str, Any], stem: str, pinned: Mapping[str, Any], count:
         method=method,
         fixed=fixed,
         swept=swept,
-        metric=metric["name"].replace("/", "_", 1),  # wandb shows gp_noise as gp/noise
+        metric=metric["name"],
         maximise=goal == "maximize",
         count=_count(str(search), swept, count or content.get("run_cap")),
     )

@@ -7,6 +7,7 @@ from typing import Any
 from bqpg.experiments import statistics
 from bqpg.experiments.sweeps.file import Sweep
 from bqpg.experiments.sweeps.runner import Entry
+from bqpg.runs import records
 
 
 def ranked(sweep: Sweep, entries: Sequence[Entry]) -> list[dict[str, Any]]:
@@ -27,16 +28,17 @@ def _without_seed(entry: Entry) -> dict[str, Any]:
 
 
 def _row(sweep: Sweep, members: Sequence[Entry]) -> dict[str, Any]:
-    scores, notes = [], []
+    by_seed, notes = {}, []  # a search may draw the same seed twice, which repeats the run
     for entry in members:
         score = entry.score(sweep.metric)
         if score is not None and not math.isnan(score):
-            scores.append(score)
+            by_seed[records.read_config(entry.folder)["seed"]] = score
         elif entry.refusal:
             notes.append(f"not run: {entry.refusal}")
         else:
             cause = f"failed: {entry.error()}" if entry.error() else f"has no {sweep.metric}"
             notes.append(f"{entry.folder.name} {cause}")
+    scores = list(by_seed.values())
     estimate = statistics.mean(scores) if scores else None
     row: dict[str, Any] = {sweep.metric: estimate and float(estimate.value)}
     if "seed" in sweep.swept:

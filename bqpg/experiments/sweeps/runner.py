@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from bqpg.errors import BadInput, require, suggestion
@@ -16,7 +16,7 @@ from bqpg.runs import records
 from bqpg.settings.files import read_mapping
 
 SWEEP, VALUES = "sweep.json", "values.json"
-PROBES = 100  # trials that are checked for a valid one before a sweep starts
+PROBES = 100  # random draws that are checked for a valid one before a search starts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Entry:
         """Return None while the trial is to come, and NaN if it ended without the metric."""
         if (summary := self.summary()) is None:
             return None if self.error() in (None, INTERRUPTED) else math.nan
-        value = summary.get(metric)
+        value = summary.get(_logged_as(metric, summary))
         return float(value) if isinstance(value, int | float) else math.nan
 
 
@@ -56,8 +56,9 @@ class Runner:
                 f"{root} holds a different sweep (see {', '.join(changed)} in its {SWEEP}). "
                 "Choose another --sweep_dir.",
             )
-        probes = [self._entry(index, self._blind(index)) for index in range(PROBES)]
-        require(any(entry.trial for entry in probes), f"no trial can run: {probes[0].refusal}")
+        probes = range(sweep.count if sweep.search == "grid" else PROBES)
+        if not any(self._entry(index, self._blind(index)).trial for index in probes):
+            raise BadInput(f"no trial can run: {self._entry(0, self._blind(0)).refusal}")
 
     def trials(self) -> Iterator[Trial]:
         """Yield each trial, choosing its values only then if they are not yet on disk."""
@@ -77,7 +78,7 @@ class Runner:
         """Refuse a metric that none of the finished trials logged."""
         logged = {name: None for entry in self.entries for name in entry.summary() or {}}
         require(
-            not logged or self.sweep.metric in logged,
+            not logged or _logged_as(self.sweep.metric, logged) in logged,
             f"the trials do not log the metric {self.sweep.metric}."
             f"{suggestion(self.sweep.metric, logged)} They log {', '.join(logged)}. "
             "Correct the file and run it again: finished trials are kept.",
@@ -103,3 +104,8 @@ class Runner:
         except BadInput as error:
             return Entry(folder, values, None, str(error))
         return Entry(folder, values, Trial.training({"trial": folder.name}, settings))
+
+
+def _logged_as(metric: str, names: Container[str]) -> str:
+    """Accept wandb's spelling too, which has gp/noise for gp_noise."""
+    return metric if metric in names else metric.replace("/", "_", 1)
