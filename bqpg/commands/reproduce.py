@@ -50,7 +50,7 @@ def main(words: Sequence[str]) -> None:
     options = Options(**typed)
     if options.redraw:
         require(not (only or options.dry_run), "--redraw runs nothing: drop --only and --dry_run.")
-        _redraw(name, Path(options.results or COMMITTED))
+        _redraw(name, Path(options.results or COMMITTED).expanduser())
     else:
         _reproduce(name, only, options)
 
@@ -75,14 +75,17 @@ def _reproduce(name: str, only: Sequence[str], options: Options) -> None:
     if options.dry_run:
         return
     figures.require_matplotlib()
-    kept = reproduction.reusable([trial for trial in trials if trial not in chosen], results)
     with options.pool() as pool, owning(root):
         make_folder(results)
         run_all(chosen, root, len(chosen), pool)
+        # Read only now, since a command for another part may have saved its records meanwhile.
+        kept = reproduction.reusable([trial for trial in trials if trial not in chosen], results)
         runs = reproduction.gather(trials, root, kept)
         reproduction.export(name, options.size, runs, results)
     failed = [
-        (trial, run) for trial, run in zip(trials, runs, strict=True) if run.status == data.FAILED
+        (trial, run)
+        for trial, run in zip(trials, runs, strict=True)
+        if run.status != data.FINISHED and trial in chosen
     ]
     for trial, run in failed:
         print(f"Failed: {trial.name}: {run.error}", file=sys.stderr)

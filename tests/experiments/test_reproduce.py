@@ -8,7 +8,8 @@ import pytest
 
 from bqpg import Config
 from bqpg.cli import main
-from bqpg.experiments import data, reproduction, studies, trials
+from bqpg.commands import reproduce
+from bqpg.experiments import data, figures, reproduction, studies, trials
 from bqpg.experiments.trials import Trial
 from bqpg.runs import records
 from support import toy_study
@@ -38,6 +39,7 @@ def test_failures_stop_nothing_show_on_the_figure_and_alone_run_again(toy, capsy
         "0 runs, 1 not run",
     ]
 
+    assert toy("--only", "arm=line", "seed=0") == 0  # it was not asked to try the others again
     for name in ("line_1", "line_2"):
         (root / name / "mended").touch()
     assert toy() == 0
@@ -70,6 +72,27 @@ def test_a_part_adds_to_saved_results_whose_run_folders_are_gone(toy, monkeypatc
     monkeypatch.setattr(toy_study, "SMALL_RUN", SMALL_RUN | {"gamma": 0.5})
     assert toy("--only", "seed=3", "--runs", "second") == 0
     assert [run.status for run in data.load(results)[::4]] == [data.FINISHED, data.NOT_RUN]
+
+
+def test_parts_that_run_at_the_same_time_keep_each_others_records(toy, monkeypatch):
+    def meanwhile(*arguments):
+        monkeypatch.setattr(reproduce, "run_all", run_all)
+        assert toy("--only", "seed=3", "--runs", "second") == 0
+        run_all(*arguments)
+
+    run_all = reproduce.run_all
+    monkeypatch.setattr(reproduce, "run_all", meanwhile)
+    assert toy("--only", "arm=line", "seed=0", "--runs", "first") == 0
+    assert [run.labels["seed"] for run in data.finished(data.load(Path("results/toy")))] == [0, 3]
+
+
+@pytest.mark.parametrize("name", studies.names())
+def test_every_table_of_a_study_shows_trials_that_failed(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(figures, "save", lambda figure, path: None)
+    plan = reproduction.plan(name, "smoke")
+    runs = [data.Record(trial.labels, data.FAILED, {}, settings=trial.request()) for trial in plan]
+    studies.load(name).draw(runs, tmp_path)
+    assert not [table.name for table in tmp_path.glob("*.md") if "failed" not in table.read_text()]
 
 
 @pytest.mark.parametrize(

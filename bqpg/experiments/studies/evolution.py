@@ -101,9 +101,7 @@ def final_returns(runs: list[Record]) -> list[float]:
 
 def mean_final_return(runs: list[Record]) -> str:
     returns = final_returns(runs)
-    if len(returns) > 1:
-        return statistics.mean(returns).text(".0f")
-    return f"{returns[0]:.0f}" if returns else ""
+    return statistics.mean(returns).text(".0f") if returns else ""
 
 
 def best_setting(runs: list[Record], method: str) -> tuple[float, float]:
@@ -145,9 +143,11 @@ def draw(runs: list[Record], folder: Path) -> None:
 def tuning_rows(runs: list[Record]) -> list[dict[str, Any]]:
     rows = []
     for sigma, lr in GRID:
-        groups = group(finished(select(runs, sigma=sigma, lr=lr)), "method")
         cells = {
-            m: f"{np.mean(final_returns(own)):.0f}, {passes(own)}" for m, own in groups.items()
+            method: f"{np.mean(final_returns(own)):.0f}, {passes(own)}"
+            if finished(own)
+            else headcount(own)
+            for method, own in group(select(runs, sigma=sigma, lr=lr), "method").items()
         }
         rows.append({"sigma": sigma, "lr": lr} | cells)
     return rows

@@ -8,7 +8,7 @@ import numpy as np
 
 from bqpg.config import Config
 from bqpg.experiments import figures, statistics, tables
-from bqpg.experiments.data import Record, finished, group, select
+from bqpg.experiments.data import FINISHED, Record, finished, group, select
 from bqpg.experiments.studies import ESTIMATORS, FIRST_SEED, Size, _digits
 from bqpg.experiments.trials import Trial
 
@@ -114,17 +114,20 @@ def trials(size: Size) -> list[Trial]:
 
 
 def draw(runs: list[Record], folder: Path) -> None:
-    _draw_tuning(finished(select(runs, stage="tuning")), folder)
+    _draw_tuning(select(runs, stage="tuning"), folder)
     _draw_control(select(runs, stage="control"), folder)
     _draw_memory(select(runs, stage="memory"), folder)
-    _draw_digits(finished(select(runs, stage="digits")), folder)
+    _draw_digits(select(runs, stage="digits"), folder)
 
 
 def _draw_tuning(runs: list[Record], folder: Path) -> None:
     """The score is the mean return over the whole run, which is steadier than its end."""
+
+    def score(run: Record) -> object:
+        return round(np.nanmean(run["return_mean"])) if run.status == FINISHED else run.status
+
     rows = [
-        {"optimizer": arm}
-        | {f"lr {run.labels['lr']}": round(np.nanmean(run["return_mean"])) for run in own}
+        {"optimizer": arm} | {f"lr {run.labels['lr']}": score(run) for run in own}
         for arm, own in group(runs, "arm").items()
     ]
     tables.write_markdown(rows, folder / "tuning.md")
@@ -164,6 +167,12 @@ def _draw_digits(runs: list[Record], folder: Path) -> None:
     figure, (by_epoch, by_time, accuracy) = figures.panels(3)
     rows = []
     for index, run in enumerate(runs):
+        if run.status != FINISHED:
+            accuracy.plot(
+                [], [], label=f"{run.labels['arm']} ({run.status})", **figures.style(index)
+            )
+            rows.append({"optimiser": run.labels["arm"], "chosen": run.status})
+            continue
         seeds = len(set(run["seed"]))
         epochs, seconds, losses, scores = (
             run[name].reshape(seeds, -1)
@@ -186,7 +195,6 @@ def _draw_digits(runs: list[Record], folder: Path) -> None:
     by_epoch.set(xlabel="epoch", ylabel="training loss", yscale="log")
     by_time.set(xlabel="CPU seconds", ylabel="training loss", xscale="log", yscale="log")
     accuracy.set(xlabel="epoch", ylabel="test accuracy", ylim=(0.85, 1))
-    if runs:
-        accuracy.legend(fontsize="small", loc="lower right")
+    accuracy.legend(fontsize="small", loc="lower right")
     figures.save(figure, folder / "digits.png")
     tables.write_markdown(rows, folder / "digits.md")
