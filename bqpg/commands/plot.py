@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from bqpg.errors import require, suggestion
 from bqpg.experiments import comparison, curves, figures, report, tables
 from bqpg.experiments.data import Record, group
@@ -43,8 +45,9 @@ def main(words: Sequence[str]) -> None:
     folders, group_by = typed.pop("folders"), typed.pop("group_by")
     options = Options(**typed)
     figures.require_matplotlib()
-    runs = comparison.read(folders, [name.replace("-", "_") for name in group_by])
-    _require_drawable(runs, options)
+    found = comparison.read(folders, [name.replace("-", "_") for name in group_by])
+    _require_drawable(found, options)
+    runs = comparison.counted_by(comparison.distinct(found, options.y), options.y)
     tasks, folder = report.cells(runs), Path(options.output).expanduser()
     make_folder(folder)
 
@@ -53,8 +56,14 @@ def main(words: Sequence[str]) -> None:
     scores = report.normalised_scores(tasks, options.y, options.smooth)
     if scores:
         print(tables.markdown(report.write_summary(scores, folder)))
+    else:
+        report.remove_summary(folder)
     if lacking := [name for name in group(runs, "group") if name not in scores]:
         print(f"Not in the summary, for want of a finished run on every task: {'; '.join(lacking)}")
+    if repeats := len(found) - len(runs):
+        print(f"Left out, as exact repeats of another run: {repeats}")
+    for trial, error in comparison.never_begun(folders).items():
+        print(f"Left out, as it failed with no run to show: {trial}: {error}")
     print(f"Figures and tables: {folder}")
 
 
@@ -69,6 +78,10 @@ def _require_drawable(runs: Sequence[Record], options: Options) -> None:
             f"--{flag} {name} is not a number that these runs logged.{suggestion(name, logged)} "
             f"They logged {', '.join(logged)}.",
         )
+    require(
+        not any((np.diff(run[options.x]) < 0).any() for run in runs),
+        f"--x {options.x} falls during a run. Use env_steps, seconds or iteration.",
+    )
     groups, tasks = len(group(runs, "group")), len(group(runs, "task"))
     require(
         groups <= MAX_GROUPS,

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bqpg import methods
 from bqpg.errors import require, suggestion
 from bqpg.experiments import data
 from bqpg.experiments.data import Record
-from bqpg.experiments.trials import INTERRUPTED, read_outcome
+from bqpg.experiments.trials import INTERRUPTED, OUTCOME, read_outcome
 from bqpg.runs import records
 from bqpg.settings.files import read_mapping
 
@@ -21,7 +23,8 @@ def read(folders: Sequence[Path], group_by: Sequence[str] = ()) -> list[Record]:
     """Return every run in or under the folders, with the labels "task" and "group"."""
     paths: dict[Path, None] = {}
     for folder in folders:
-        found = sorted(path.parent.resolve() for path in folder.rglob(records.PROVENANCE))
+        marked = sorted(path.parent.resolve() for path in folder.rglob(records.PROVENANCE))
+        found = [path for path in marked if (path / records.CONFIG).is_file()]
         require(found, f"there is no run folder in or under {folder}.")
         paths |= dict.fromkeys(found)
     runs = [_record(path) for path in paths]
@@ -32,6 +35,32 @@ def read(folders: Sequence[Path], group_by: Sequence[str] = ()) -> list[Record]:
     several = [METHOD] if len(by_method) > 1 else []
     names = {m: list(group_by) or several + _differing(each) for m, each in by_method.items()}
     return [_labelled(run, names[run.labels[METHOD]]) for run in runs]
+
+
+def never_begun(folders: Sequence[Path]) -> dict[Path, str]:
+    """Return the cause for each trial that failed with no run folder to show for it."""
+    trials = sorted(path.parent for folder in folders for path in folder.rglob(OUTCOME))
+    errors = {t: read_outcome(t).get("error") for t in trials if not (t / records.CONFIG).exists()}
+    return {trial: error for trial, error in errors.items() if error}
+
+
+def distinct(runs: Sequence[Record], y: str) -> list[Record]:
+    """Drop a group's repeats of one seed and curve, which would pass for further evidence."""
+    first: dict[object, Record] = {}
+    for run in runs:
+        key = (*run.labels.values(), run.status, run.settings["seed"], run[y].tobytes())
+        first.setdefault(key, run)
+    return list(first.values())
+
+
+def counted_by(runs: Sequence[Record], y: str) -> list[Record]:
+    """Give a finished run that never logged `y` a status that says so, since it is in no mean."""
+    return [
+        dataclasses.replace(run, status=f"with no {y}")
+        if run.status == data.FINISHED and np.isnan(run[y]).all()
+        else run
+        for run in runs
+    ]
 
 
 def _record(folder: Path) -> Record:
@@ -66,5 +95,7 @@ def _listed(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _labelled(run: Record, names: Sequence[str]) -> Record:
-    words = [f"{name}={run.settings[name]}" for name in names if run.settings.get(name) is not None]
+    values = {name: run.settings[name] for name in names if name in run.settings}
+    shown = {name: value for name, value in values.items() if value is not None} or values
+    words = [f"{name}={value}" for name, value in shown.items()]
     return dataclasses.replace(run, labels={**run.labels, "group": " ".join(words) or "all"})

@@ -96,7 +96,8 @@ def headcount(runs: Sequence[Record]) -> str:
     """Return "3 runs", or "2 runs, 1 failed": whatever is left out of a figure is counted on it."""
     statuses = [run.status for run in runs]
     count = statuses.count(FINISHED)
-    others = [f"{statuses.count(s)} {s}" for s in (FAILED, UNFINISHED, NOT_RUN) if s in statuses]
+    kinds = dict.fromkeys([FAILED, UNFINISHED, NOT_RUN, *statuses])
+    others = [f"{statuses.count(s)} {s}" for s in kinds if s in statuses and s != FINISHED]
     return ", ".join([f"{count} run{'' if count == 1 else 's'}", *others])
 
 

@@ -95,6 +95,12 @@ def write_summary(scores: Mapping[str, Sequence[np.ndarray]], folder: Path) -> l
     return rows[: 2 * len(order) - 1]
 
 
+def remove_summary(folder: Path) -> None:
+    """An earlier command's summary would pass for that of the new curves."""
+    for suffix in (".png", ".pdf", ".csv"):
+        (folder / "summary").with_suffix(suffix).unlink(missing_ok=True)
+
+
 def _cells(name: str, estimate: Estimate) -> dict[str, Any]:
     """An interval of no width, as from one run, says nothing and is left blank."""
     value, low, high = map(float, estimate)

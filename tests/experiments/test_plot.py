@@ -6,7 +6,8 @@ import pytest
 from bqpg import Config
 from bqpg.cli import main
 from bqpg.evolution.config import ESConfig
-from bqpg.experiments import comparison
+from bqpg.experiments import comparison, trials
+from bqpg.multiagent import MultiAgentConfig
 
 pytest.importorskip("matplotlib")
 
@@ -88,12 +89,41 @@ def test_the_summary_weighs_tasks_alike_and_names_a_group_that_it_leaves_out(tmp
         assert (tmp_path / f"plots/{name}.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_a_group_whose_setting_is_unset_is_not_called_all(tmp_path):
+    for clip in (None, 0.2):
+        write_run(tmp_path, MultiAgentConfig(value_clip=clip))
+    assert groups(tmp_path) == ["value_clip=None", "value_clip=0.2"]
+
+
+def test_whatever_is_not_in_a_mean_is_named_and_not_counted_as_a_run(tmp_path, capsys):
+    for seed, returns in ((0, [10]), (1, [20]), (1, [20]), (2, [None])):
+        write_run(tmp_path, Config(seed=seed), returns)
+    trial = trials.Trial.training({}, Config())
+    trials.write_outcome(trial, tmp_path / "0005", "no such task", None)
+    (tmp_path / "0005/provenance.json").write_text("{}")
+    assert plot(tmp_path) == 0
+    (row,) = table(tmp_path, "scores.csv")
+    assert (row["runs"], row["return_mean"]) == ("2 runs, 1 with no return_mean", "15.0")
+    shown = capsys.readouterr().out
+    assert "repeats of another run: 1" in shown
+    assert "0005: no such task" in shown
+
+
+def test_an_earlier_summary_is_not_left_beside_new_curves(tmp_path):
+    write_run(tmp_path, Config(), finished=False)
+    (tmp_path / "plots").mkdir()
+    (tmp_path / "plots/summary.png").touch()
+    assert plot(tmp_path) == 0
+    assert not list(tmp_path.glob("plots/summary.*"))
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         (["--y", "return"], "Did you mean return_mean?"),
         (["--y", "step"], "not a number"),
         (["--group_by", "gama"], "Did you mean gamma?"),
+        (["--x", "return_mean"], "falls during a run"),
         ([], "the limit is 24"),
     ],
 )
@@ -101,7 +131,7 @@ def test_what_cannot_be_drawn_is_refused(words, message, tmp_path, capsys):
     assert plot(tmp_path) == 2
     assert "no run folder" in capsys.readouterr().err
     for index in range(25):
-        write_run(tmp_path, Config(gamma=index / 25))
+        write_run(tmp_path, Config(gamma=index / 25), [2, 1])
     assert plot(tmp_path, *words) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "plots").exists()
