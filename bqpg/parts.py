@@ -155,11 +155,23 @@ def _spectrum(config: Config) -> Spectrum:
 
 
 def solver_for(config: Config, policy: Policy) -> Solver:
-    if config.is_fisher_adaptive:
-        from bqpg.updates.adaptive import adaptive_solver
+    if not config.is_fisher_adaptive:
+        return plain_solver_for(config)
+    from bqpg.optim.options import Options
+    from bqpg.updates.adaptive import VARIANTS, AdaptiveSolver, layer_sizes
 
-        return adaptive_solver(config, policy)
-    return plain_solver_for(config)
+    options = Options(
+        betas=config.betas,
+        lag=config.lag,
+        damping=config.damping,
+        cg_iterations=config.cg_iterations,
+        preconditioned=config.preconditioned,
+        cg_warm_start=config.cg_warm_start,
+        shrinkage=config.shrinkage,
+    )
+    theta = policy.flat()
+    blocks = theta.split(layer_sizes(policy)) if config.block_diagonal else [theta]
+    return AdaptiveSolver(VARIANTS[config.optimizer], options, blocks)
 
 
 def plain_solver_for(config: Config) -> Solver:

@@ -27,8 +27,6 @@ LAYERS = [
     {"__main__"},
 ]
 LEVEL = {name: level for level, layer in enumerate(LAYERS) for name in layer}
-# (file, what it imports), for annotations alone
-EXCEPTIONS = {("bqpg/updates/adaptive.py", "config")}
 
 
 def imports(package):
@@ -58,7 +56,7 @@ def test_imports_run_one_way():
             target = inside[0] if inside and inside[0] in LEVEL else "__init__"
             if target != owner(file) and LEVEL[target] >= LEVEL[owner(file)]:
                 upward.add((file.as_posix(), target))
-    assert upward <= EXCEPTIONS
+    assert not upward
 
 
 def test_the_maths_knows_no_simulator_or_tracker():

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,9 +17,6 @@ from bqpg.optim.lag import Product
 from bqpg.optim.options import Options, Variant
 from bqpg.policies.policy import Policy
 from bqpg.updates.direction import Direction, Solver
-
-if TYPE_CHECKING:
-    from bqpg.config import Config
 
 VARIANTS: dict[str, Variant] = {
     "natural": "plain",
@@ -102,18 +99,3 @@ def layer_sizes(policy: Policy) -> list[int]:
     for name, tensor in policy.trainable().items():
         sizes[name.rpartition(".")[0]] += tensor.numel()
     return [size for size in sizes.values() if size]
-
-
-def adaptive_solver(config: "Config", policy: Policy) -> AdaptiveSolver:
-    options = Options(
-        betas=config.betas,
-        lag=config.lag,
-        damping=config.damping,
-        cg_iterations=config.cg_iterations,
-        preconditioned=config.preconditioned,
-        cg_warm_start=config.cg_warm_start,
-        shrinkage=config.shrinkage,
-    )
-    theta = policy.flat()
-    blocks = theta.split(layer_sizes(policy)) if config.block_diagonal else [theta]
-    return AdaptiveSolver(VARIANTS[config.optimizer], options, blocks)
