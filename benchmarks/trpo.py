@@ -1,4 +1,4 @@
-"""The `paper` preset's BQ + UAPG TRPO beside sb3-contrib's TRPO, which has no GP, on Hopper-v5.
+"""The `paper` preset's BQ + UAPG TRPO beside sb3-contrib's TRPO, which has no GP.
 
 Each contender lives in a process of its own, and they take turns on the same cores.
 """
@@ -19,7 +19,7 @@ from tqdm import trange
 from benchmarks.harness import Figure, ratios, report
 from bqpg.settings.run import usable_cores
 
-TASK, SAMPLES, ROUNDS = "Hopper-v5", 15_000, 5
+SAMPLES, ROUNDS = 15_000, 5
 SB3_VECTORS = [("DummyVecEnv", n) for n in (8, 24, 60)] + [("SubprocVecEnv", n) for n in (2, 8, 24)]
 
 Times = tuple[float, float]  # seconds of rollout, and of update
@@ -33,11 +33,11 @@ def _seconds(job: Callable[[], object]) -> float:
 
 
 class Ours:
-    def __init__(self, **changes: Any) -> None:
+    def __init__(self, task: str, **changes: Any) -> None:
         import bqpg
         from bqpg.trainer import Trainer
 
-        options = {"env_name": TASK, "pg_algorithm": "TRPO", "seed": 0, **changes}
+        options = {"env_name": task, "pg_algorithm": "TRPO", "seed": 0, **changes}
         self.trainer, self.iteration = Trainer(bqpg.Config(preset="paper", **options)), 0
 
     def iterate(self) -> Times:
@@ -53,7 +53,8 @@ class Ours:
 class Theirs:
     """Its defaults (15 CG steps, 10 critic epochs, 64×64), with its fastest environment setting."""
 
-    def __init__(self) -> None:
+    def __init__(self, task: str) -> None:
+        self.task = task
         self.vector = min(SB3_VECTORS, key=self._trial)
         self._build(*self.vector, SAMPLES)
         self._collect()
@@ -65,7 +66,7 @@ class Theirs:
 
         options = {"start_method": "fork"} if kind == "SubprocVecEnv" else {}
         envs = env_util.make_vec_env(
-            TASK, count, 0, vec_env_cls=getattr(vec_env, kind), vec_env_kwargs=options
+            self.task, count, 0, vec_env_cls=getattr(vec_env, kind), vec_env_kwargs=options
         )
         self.model = TRPO("MlpPolicy", envs, n_steps=samples // count, seed=0, device="cpu")
         self.model.set_logger(logger.Logger(None, []))
@@ -118,36 +119,59 @@ def apart(kind: type, **options: Any) -> Iterator[Callable[[str], Any]]:
         pool.submit(_call, "close").result()
 
 
-def main() -> None:
+def race(task: str, **ours: dict[str, Any]) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Return each contender's seconds, (rounds, 2), and its peak memory and settings."""
     with ExitStack() as stack:
-        contenders = {
-            "sb3": stack.enter_context(apart(Theirs)),
-            "uapg": stack.enter_context(apart(Ours, UAPG=True)),
-            "mc": stack.enter_context(apart(Ours, pg_estimator="MC")),
-        }
-        turns = trange(ROUNDS + 1, desc="rounds")  # the first is a warm-up
+        contenders = {"sb3": stack.enter_context(apart(Theirs, task=task))}
+        for name, changes in ours.items():
+            contenders[name] = stack.enter_context(apart(Ours, task=task, **changes))
+        turns = trange(ROUNDS + 1, desc=task)  # the first is a warm-up
         rounds = [[call("iterate") for call in contenders.values()] for _ in turns]
-        peak = {name: call("peak_megabytes") for name, call in contenders.items()}
-        large = stack.enter_context(apart(Ours, UAPG=True, batch_size=10 * SAMPLES))
-        pairs = [(large("iterate")[1], contenders["uapg"]("iterate")[1]) for _ in trange(3)]
-        peak["large"] = large("peak_megabytes")
-        sb3_settings = contenders["sb3"]("describe")
-    times = dict(zip(contenders, np.array(rounds[1:]).swapaxes(0, 1), strict=True))
-    update = {name: each[:, 1].tolist() for name, each in times.items()}
-    whole = {name: each.sum(1).tolist() for name, each in times.items()}
+        facts = {name: call("peak_megabytes") for name, call in contenders.items()}
+        facts["settings"] = contenders["sb3"]("describe")
+    return dict(zip(contenders, np.array(rounds[1:]).swapaxes(0, 1), strict=True)), facts
+
+
+def beside_sb3(
+    task: str, times: dict[str, np.ndarray], peak: dict[str, Any], speed: float, memory: float
+) -> list[Figure]:
+    faster = (times["sb3"].sum(1) / times["uapg"].sum(1)).tolist()
     figures = [
-        Figure("our update / sb3-contrib's", ratios(update["uapg"], update["sb3"]), at_most=1),
-        Figure("our update / our MC update", ratios(update["uapg"], update["mc"])),
-        Figure("sb3-contrib's iteration / ours", ratios(whole["sb3"], whole["uapg"]), at_least=1.5),
-        Figure("our learner's peak, MB", [peak["uapg"]], at_most=700),
-        Figure("update, 10× the samples", ratios(*zip(*pairs, strict=True)), at_most=12),
-        Figure("peak memory, 10× the samples", [peak["large"] / peak["uapg"]], at_most=10),
-        Figure("sb3-contrib's peak, MB", [peak["sb3"]]),
+        Figure(f"{task}: sb3-contrib's iteration / ours", faster, at_least=speed),
+        Figure(f"{task}: our learner's peak, MB", [peak["uapg"]], at_most=memory),
+        Figure(f"{task}: sb3-contrib's peak, MB", [peak["sb3"]]),
     ]
     for name, each in times.items():
-        figures += [Figure(f"{name}: rollout, s", each[:, 0].tolist())]
-        figures += [Figure(f"{name}: update, s", update[name])]
-    report("trpo", figures, sb3_contrib=sb3_settings)
+        figures += [Figure(f"{task}: {name}: rollout, s", each[:, 0].tolist())]
+        figures += [Figure(f"{task}: {name}: update, s", each[:, 1].tolist())]
+    return figures
+
+
+def growth() -> list[Figure]:
+    options = {"task": "Hopper-v5", "UAPG": True}
+    with apart(Ours, **options) as small, apart(Ours, **options, batch_size=10 * SAMPLES) as large:
+        small("iterate")
+        slower = [large("iterate")[1] / small("iterate")[1] for _ in trange(3, desc="growth")]
+        larger = large("peak_megabytes") / small("peak_megabytes")
+    return [
+        Figure("Hopper-v5: update, 10× the samples", slower, at_most=12),
+        Figure("Hopper-v5: peak memory, 10× the samples", [larger], at_most=10),
+    ]
+
+
+def main() -> None:
+    times, hopper = race("Hopper-v5", uapg={"UAPG": True}, mc={"pg_estimator": "MC"})
+    ours, theirs, plain = (times[name][:, 1].tolist() for name in ("uapg", "sb3", "mc"))
+    figures = [
+        Figure("Hopper-v5: our update / sb3-contrib's", ratios(ours, theirs), at_most=1),
+        Figure("Hopper-v5: our update / our MC update", ratios(ours, plain)),
+        *beside_sb3("Hopper-v5", times, hopper, speed=2.5, memory=700),
+        *growth(),
+    ]
+    times, humanoid = race("Humanoid-v5", uapg={"UAPG": True, "svd_low_rank": 100})
+    figures += beside_sb3("Humanoid-v5", times, humanoid, speed=1, memory=1500)
+    settings = {"Hopper-v5": hopper["settings"], "Humanoid-v5": humanoid["settings"]}
+    report("trpo", figures, sb3_contrib=settings)
 
 
 if __name__ == "__main__":

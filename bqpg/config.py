@@ -14,6 +14,7 @@ ROLLOUTS = "rollouts"
 POLICY = "policy"
 CRITIC = "advantages and critic"
 BQ = "Bayesian quadrature"
+PRIOR = "the learned prior mean"
 UPDATE = "update"
 FANG = "Fisher-adaptive optimisers"
 MACHINE = "machine"
@@ -64,13 +65,19 @@ class Config(RunSettings):
     critic: Literal["shared", "mlp", "linear"] = setting(
         "shared", "a head on the GP's features, its own network, or ridge regression", CRITIC
     )
+    critic_tau: float | None = setting(
+        None, "λ of the mlp critic's targets; by default, --tau", CRITIC, ge=0, le=1
+    )
     critic_lr: float = setting(1e-4, "the critic's Adam rate", CRITIC, ge=0)
     critic_epochs: int = setting(10, "passes of the mlp critic", CRITIC, ge=1, le=10_000)
     critic_minibatch: int = setting(256, "minibatch of the mlp critic", CRITIC, ge=1)
 
     svd_low_rank: int = setting(50, "rank k of the Fisher kernel and UAPG", BQ, ge=1, le=2048)
-    fisher_kernel: Literal["truncated", "full"] = setting(
-        "truncated", "the paper's rank-k kernel, or the exact one", BQ
+    fisher_kernel: Literal["truncated", "full", "flat"] = setting(
+        "truncated", "the paper's rank-k kernel, the exact one, or its limit for many samples", BQ
+    )
+    fisher_scale: Literal["adam", "evidence"] = setting(
+        "adam", "c₂ is --fisher_coefficient times a trained scale, or is estimated outright", BQ
     )
     fisher_coefficient: float = setting(5e-5, "weight c₂ of the Fisher kernel", BQ, gt=0)
     state_coefficient: float = setting(1.0, "weight c₁ of the state kernel", BQ, ge=0)
@@ -85,6 +92,15 @@ class Config(RunSettings):
     svd_warm_start: bool = setting(False, "start it from the last batch's result", BQ)
     compare_to_mc: bool = setting(False, "log each step's cosine to MC's; costs a solve", BQ)
 
+    prior_mean: Literal["zero", "learned"] = setting(
+        "zero", "the GP's mean: zero, or a network fitted to past batches", PRIOR
+    )
+    prior_batches: int = setting(4, "past batches that it is fitted to", PRIOR, ge=1, le=1000)
+    prior_tau: float = setting(0.5, "GAE's λ for its targets", PRIOR, ge=0, le=1)
+    prior_sizes: tuple[int, ...] = setting((128, 128), "its SiLU layers", PRIOR, ge=1, le=2048)
+    prior_steps: int = setting(64, "its Adam steps an iteration", PRIOR, ge=1, le=1000)
+    prior_lr: float = setting(2e-3, "their rate", PRIOR, ge=0, le=1)
+
     lr: float = setting(7e-4, "step size of VanillaPG and NPG", UPDATE, ge=0)
     weight_decay: float = setting(1e-3, "of Adam on the policy", UPDATE, ge=0)
     npg_step: Literal["adam", "normalised"] = setting(
@@ -93,6 +109,7 @@ class Config(RunSettings):
     damping: float = setting(0.1, "added to the Fisher matrix's diagonal", UPDATE, ge=0)
     cg_iterations: int = setting(50, "conjugate-gradient steps", UPDATE, ge=1, le=100_000)
     max_kl: float = setting(0.01, "TRPO's trust region", UPDATE, gt=0)
+    log_std_rate: float = setting(1.0, "scales a natural step's change in log σ", UPDATE, ge=0)
     backtracks: int = setting(10, "step lengths that TRPO tries", UPDATE, ge=1, le=1000)
     backtrack_ratio: float = setting(0.5, "each is this much of the last", UPDATE, gt=0, lt=1)
     accept_ratio: float = setting(0.1, "share of its predicted gain a step needs", UPDATE, ge=0)
@@ -146,7 +163,7 @@ class Config(RunSettings):
             f"--num_envs must be at most --batch_size, {self.batch_size}; got {self.num_envs}.",
         )
         require(
-            not bayesian or self.fisher_kernel == "truncated" or self.damping > 0,
+            not bayesian or self.fisher_kernel != "full" or self.damping > 0,
             "--fisher_kernel full inverts the Fisher matrix, so --damping must be above 0.",
         )
         require(
@@ -155,6 +172,10 @@ class Config(RunSettings):
         )
         self._check_optimizer()
         self.check_size(observation_size=1, output_size=1)
+
+    @property
+    def learns_prior(self) -> bool:
+        return self.pg_estimator == "BQ" and self.prior_mean == "learned"
 
     @property
     def is_fisher_adaptive(self) -> bool:
@@ -199,5 +220,10 @@ class Config(RunSettings):
             "--batch_size times --svd_low_rank": self.batch_size * rank,
             "--svd_low_rank times the policy's parameters": rank * parameters,
         }
+        if self.learns_prior:
+            name = "--prior_batches times --batch_size times the policy's layer sizes"
+            products[name] = self.prior_batches * self.batch_size * activations
+            name = "--batch_size times the sum of --prior_sizes"
+            products[name] = self.batch_size * sum(self.prior_sizes)
         for name, product in products.items():
             require(product <= MAX_BLOCK, f"{name} is {product:,}; the limit is {MAX_BLOCK:,}.")

@@ -7,10 +7,11 @@ from typing import Any
 
 import gymnasium
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from bqpg.batch import Batch
 from bqpg.config import Config
-from bqpg.critics.critic import Critic
+from bqpg.critics.critic import Critic, targets_for
 from bqpg.critics.linear import LinearCritic
 from bqpg.critics.mlp import MLPCritic
 from bqpg.critics.shared import SharedCritic
@@ -24,8 +25,12 @@ from bqpg.envs.spaces import Spaces
 from bqpg.envs.workers import shares
 from bqpg.errors import BadInput, require
 from bqpg.estimators.estimate import Estimator
+from bqpg.estimators.evidence import Evidence
 from bqpg.estimators.gp import FEATURE_SIZES, ActionValueGP
+from bqpg.estimators.history import History
+from bqpg.estimators.mean import LearnedMean
 from bqpg.estimators.monte_carlo import MonteCarlo
+from bqpg.estimators.prior import PriorLearner
 from bqpg.estimators.quadrature import BayesianQuadrature
 from bqpg.estimators.spectrum import Spectrum
 from bqpg.networks import MLP
@@ -131,21 +136,46 @@ def critic_for(config: Config, size: int, features: nn.Module, device: torch.dev
 
 
 def estimator_for(
-    config: Config, features: nn.Module, state_kernel: Any, device: torch.device
+    config: Config,
+    features: nn.Module,
+    state_kernel: Any,
+    device: torch.device,
+    prior: PriorLearner | None = None,
 ) -> Estimator:
     if config.pg_estimator == "MC":
         require(state_kernel is None, "a state_kernel needs pg_estimator='BQ'.")
         return MonteCarlo()
-    coefficients = config.state_coefficient, config.fisher_coefficient
-    gp = ActionValueGP(features, *coefficients, config.likelihood_noise_level, state_kernel)
+    weights = config.state_coefficient, config.fisher_coefficient, config.likelihood_noise_level
+    gp = ActionValueGP(features, *weights, state_kernel, prior.mean if prior else None)
     return BayesianQuadrature(
         gp.to(device),
         _spectrum(config),
         lr=config.gp_lr,
         damping=config.damping,
         cg_iterations=config.cg_iterations,
-        full=config.fisher_kernel == "full",
+        form=config.fisher_kernel,
         alpha_units=config.gradient_units == "alpha",
+        prior=prior,
+        evidence=Evidence() if config.fisher_scale == "evidence" else None,
+    )
+
+
+def prior_for(config: Config, spaces: Spaces, device: torch.device) -> PriorLearner | None:
+    if not config.learns_prior:
+        return None
+
+    def advantages(batch: Batch, critic: Critic, trust: Tensor) -> Tensor:
+        lam, timeouts = config.prior_tau * trust, config.bootstrap_timeouts
+        return targets_for(batch, critic, config.gamma, lam, bootstrap_timeouts=timeouts).advantages
+
+    basis_size, bounds = spaces.family.width + spaces.family.shared, spaces.bounds()
+    return PriorLearner(
+        LearnedMean(spaces.observation_size, config.prior_sizes, basis_size).to(device),
+        History(config.prior_batches),
+        advantages,
+        None if bounds is None else torch.from_numpy(bounds),
+        config.prior_steps,
+        config.prior_lr,
     )
 
 

@@ -21,7 +21,7 @@ from bqpg.estimators.monte_carlo import MonteCarlo
 from bqpg.runs.learner import Metrics, Report
 from bqpg.seeding import global_stream, torch_stream
 from bqpg.stateful import Stateful
-from bqpg.updates.direction import Direction, cosine
+from bqpg.updates.direction import Direction, cosine, slowed
 from bqpg.updates.steps import SKIPPED, Step
 
 log = logging.getLogger("bqpg")
@@ -58,7 +58,7 @@ class Trainer(Stateful):
             features = state_features(spaces.observation_size)
             self.critic = parts.critic_for(config, spaces.observation_size, features, device)
             self.estimator = estimator or parts.estimator_for(
-                config, features, state_kernel, device
+                config, features, state_kernel, device, parts.prior_for(config, spaces, device)
             )
         self.rollouts = parts.rollouts_for(config, spaces, self.policy, env)
         self.normaliser = self.rollouts.normaliser
@@ -88,6 +88,8 @@ class Trainer(Stateful):
         except torch.linalg.LinAlgError as error:
             log.warning("iteration %d takes no step: %s", iteration, error)
             metrics["step_outcome"] = SKIPPED.outcome
+        if self.config.critic_tau is not None:
+            targets = self.targets(batch, self.config.critic_tau)
         self.critic.fit(batch, targets, torch_stream(self.config.seed, "critic", iteration))
         return metrics
 
@@ -98,6 +100,7 @@ class Trainer(Stateful):
         direction = self.solver.solve(policy, estimate, generator)
         if self.uapg:
             direction = self.uapg.rescale(direction, estimate, generator)
+        direction = slowed(direction, policy.family.shared, self.config.log_std_rate)
         step = self.rule.step(policy, estimate, direction)
         if step.taken:
             self.policy.assign(policy.theta + step.taken.step)
@@ -107,12 +110,12 @@ class Trainer(Stateful):
             metrics["step_cosine_to_mc"] = self._cosine_to_mc(policy, targets, direction, generator)
         return metrics
 
-    def targets(self, batch: Batch) -> Targets:
+    def targets(self, batch: Batch, lam: float | None = None) -> Targets:
         return targets_for(
             batch,
             self.critic,
             self.config.gamma,
-            self.config.tau,
+            self.config.tau if lam is None else lam,
             use_advantages=self.config.advantage_flag,
             standardise=self.config.standardise_advantages,
             bootstrap_timeouts=self.config.bootstrap_timeouts,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from bqpg.batch import Batch
-from bqpg.critics.targets import Targets, advantage_estimates, standardised
+from bqpg.critics.targets import Targets, advantage_estimates, spread, standardised
 from bqpg.stateful import Stateful
 
 
@@ -23,7 +23,7 @@ def targets_for(
     batch: Batch,
     critic: Critic,
     gamma: float,
-    lam: float,
+    lam: Tensor | float,
     *,
     use_advantages: bool = True,
     standardise: bool = True,
@@ -36,5 +36,7 @@ def targets_for(
     advantages = advantage_estimates(batch.rewards, values, bootstraps, batch.ends, gamma, lam)
     nothing = torch.zeros_like(values)
     returns = advantage_estimates(batch.rewards, nothing, bootstraps, batch.ends, gamma, 1.0)
-    scaled = standardised(advantages) if standardise else advantages
-    return Targets(scaled if use_advantages else returns, values, returns, advantages)
+    if use_advantages and standardise:
+        unit = 1 / float(spread(advantages))
+        return Targets(standardised(advantages), values, returns, advantages, unit)
+    return Targets(advantages if use_advantages else returns, values, returns, advantages)

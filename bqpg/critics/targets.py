@@ -14,9 +14,10 @@ class Targets:
     values: Tensor  # the critic's, before it saw this batch
     returns: Tensor  # discounted, and bootstrapped where a segment stops short
     advantages: Tensor  # GAE, in the rewards' units
+    unit: float = 1.0  # what y gains when an advantage gains one
 
 
-def discounted_sums(terms: Tensor, discount: float, ends: Tensor) -> Tensor:
+def discounted_sums(terms: Tensor, discount: Tensor | float, ends: Tensor) -> Tensor:
     """Return xₜ = termsₜ + discount·xₜ₊₁, with nothing carried back across an end.
 
     Each pass doubles the span that is summed, so there are log₂(longest segment) of them.
@@ -30,11 +31,17 @@ def discounted_sums(terms: Tensor, discount: float, ends: Tensor) -> Tensor:
 
 
 def advantage_estimates(
-    rewards: Tensor, values: Tensor, bootstraps: Tensor, ends: Tensor, gamma: float, lam: float
+    rewards: Tensor,
+    values: Tensor,
+    bootstraps: Tensor,
+    ends: Tensor,
+    gamma: float,
+    lam: Tensor | float,
 ) -> Tensor:
     """Return Aₜ = Σₖ (γλ)ᵏ δₜ₊ₖ, where δₜ = rₜ + γVₜ₊₁ − Vₜ. At λ = 1, A + V is the return.
 
     `bootstraps` (segments,) stands for Vₜ₊₁ at each end: zero after a termination.
+    λ may differ between samples, as (n,).
     """
     following = values.roll(-1).masked_scatter(ends, bootstraps)
     return discounted_sums(rewards + gamma * following - values, gamma * lam, ends)
@@ -42,7 +49,11 @@ def advantage_estimates(
 
 def standardised(values: Tensor) -> Tensor:
     """Return zero mean and unit spread; all zeros if the values are all the same."""
-    return (values - values.mean()) / (values.std(correction=0) + 1e-6)
+    return (values - values.mean()) / spread(values)
+
+
+def spread(values: Tensor) -> Tensor:
+    return values.std(correction=0) + 1e-6
 
 
 def explained_variance(values: Tensor, errors: Tensor) -> float:

@@ -30,6 +30,13 @@ class Spaces:
         )
         self.family = _family(action_space)
 
+    def bounds(self) -> np.ndarray | None:
+        """Return the limits, (2, components), if continuous actions are clipped to them."""
+        space = self.action_space
+        if not (self.clip_actions and isinstance(space, spaces.Box)):
+            return None
+        return np.stack([space.low.ravel(), space.high.ravel()]).astype(float)
+
     def flat(self, observation: Any) -> np.ndarray:
         if isinstance(self.observation_space, spaces.Box):
             return np.ravel(observation)  # unlike spaces.flatten, this makes no copy

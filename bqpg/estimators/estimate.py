@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -51,3 +51,13 @@ def weighted(policy: LinearisedPolicy, weights: Tensor) -> Estimate:
         return float((weights * torch.expm1(log_ratios)).mean())
 
     return Estimate(policy.gradient(weights), surrogate)
+
+
+def plus(estimate: Estimate, term: Estimate) -> Estimate:
+    """Add a term that is known exactly, and so leaves the uncertainty as it is."""
+    return replace(
+        estimate,
+        gradient=estimate.gradient + term.gradient,
+        surrogate=lambda candidate: estimate.surrogate(candidate) + term.surrogate(candidate),
+        natural=None,
+    )

@@ -20,14 +20,14 @@ from bqpg.estimators.woodbury import Woodbury
 @dataclass(frozen=True)
 class Posterior:
     alpha: Tensor  # (n,)
-    mean: Tensor  # (p,)
     covariance: Operator
     precision: Operator
     natural: Solution | None = None  # G⁻¹L, where it comes for nothing
+    mean: Tensor | None = None  # (p,) G times that
 
 
 def truncated_posterior(
-    scores: Operator, fisher: Operator, loadings: Tensor, system: Woodbury, y: Tensor, c2: float
+    fisher: Operator, loadings: Tensor, system: Woodbury, y: Tensor, c2: float
 ) -> Posterior:
     """The paper's form: K_f = nVVᵀ, for U ≈ PΛVᵀ of rank k, which also stands for U in C.
 
@@ -53,7 +53,6 @@ def truncated_posterior(
     )
     return Posterior(
         alpha,
-        mean=scores @ (c2 * alpha).to(like),
         covariance=symmetric(like, lambda block: c2 * corrected(block, -explained)),
         precision=precision,
     )
@@ -78,4 +77,27 @@ def full_posterior(
 
     natural = conjugate_gradients(precision.matmul, whitened(y[:, None])[:, 0], iterations)
     alpha = system.solve((y - scores.mT @ natural.x)[:, None])[:, 0]
-    return Posterior(alpha, fisher @ natural.x, symmetric(like, covariance), precision, natural)
+    return Posterior(alpha, symmetric(like, covariance), precision, natural, fisher @ natural.x)
+
+
+def flat_posterior(
+    scores: Operator, fisher: Operator, loadings: Tensor, system: Woodbury, y: Tensor, c2: float
+) -> Posterior:
+    """The exact form's limit for many samples, where UUᵀ/n = G and U is orthogonal to K_s.
+
+    With e = σ²B⁻¹y and w = c₂n/(c₂n + σ²), L = w·Ue/n. C is w times the covariance of Ue/n, for
+    which each sample's own e² stands in place of σ². `system` is B.
+    """
+    count, noise, like = len(y), float(system.noise), fisher.like
+    errors = noise * system.solve(y[:, None])
+    share = c2 * count / (c2 * count + noise)
+    variances, tightness = (share * (errors / count).square()).to(like), count / (share * noise)
+    precision = Operator(
+        like,
+        extent=fisher.extent,
+        product=lambda block: tightness * (fisher @ block),
+        form=lambda block: tightness * fisher.form(block),
+        leading=loadings / loadings.norm(dim=0),
+    )
+    covariance = symmetric(like, lambda block: scores @ (variances * (scores.mT @ block)))
+    return Posterior(errors[:, 0] / (c2 * count + noise), covariance, precision)

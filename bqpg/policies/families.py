@@ -105,7 +105,7 @@ class Categorical:
 
     def score(self, z: Tensor, actions: Tensor) -> Tensor:
         chosen = torch.zeros_like(z).scatter_(-1, self._columns(actions), 1)
-        return chosen - self.metric_terms(z)
+        return chosen - self.probabilities(z)
 
     def kl(self, old: Tensor, new: Tensor) -> Tensor:
         log_old = self._log_softmax(old)
@@ -115,8 +115,10 @@ class Categorical:
         log_p = self._log_softmax(z)
         return -(log_p.exp() * log_p).sum(-1)
 
-    def metric_terms(self, z: Tensor) -> Tensor:
+    def probabilities(self, z: Tensor) -> Tensor:
         return self._log_softmax(z).exp()
+
+    metric_terms = probabilities
 
     def apply_metric(self, terms: Tensor, tangent: Tensor) -> Tensor:
         parts = zip(terms.split(self.sizes, -1), tangent.split(self.sizes, -1), strict=True)

@@ -1,6 +1,6 @@
 """Solvers, which turn an estimate into the direction of the next step."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -45,6 +45,14 @@ class NaturalSolver(Solver):
             return Direction(estimate.natural, estimate.gradient, fisher)
         solution = conjugate_gradients(fisher.matmul, estimate.gradient, self.iterations)
         return Direction(solution.x, estimate.gradient, fisher, {"cg_residual": solution.residual})
+
+
+def slowed(direction: Direction, count: int, rate: float) -> Direction:
+    """Scale the first `count` entries of a natural direction, which are those of log σ."""
+    if direction.curvature is None:
+        return direction
+    vector = torch.cat([rate * direction.vector[:count], direction.vector[count:]])
+    return replace(direction, vector=vector)
 
 
 def cosine(first: Tensor, second: Tensor, metric: LinearOperator | None = None) -> float:

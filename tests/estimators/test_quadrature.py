@@ -101,7 +101,7 @@ def test_the_precisions_eigenpairs_are_its_ritz_pairs_on_the_scores_top_directio
 @families
 def test_the_untruncated_posterior_matches_its_dense_formulas(family):
     policy = small_policy(family)
-    estimator, y = quadrature(policy, full=True), targets(policy)
+    estimator, y = quadrature(policy, form="full"), targets(policy)
     found, gp = estimate(estimator, policy, y), dense_parts(estimator.gp, policy)
     U, G, c2 = dense.scores(policy), dense.fisher(policy, DAMPING), gp.c2
     K = gp.B + c2 * U.T @ torch.linalg.solve(G, U)
@@ -114,10 +114,10 @@ def test_the_untruncated_posterior_matches_its_dense_formulas(family):
     assert relative_error(found.precision @ (G.inverse() @ C @ G.inverse()), identity) < 1e-4
 
 
-@pytest.mark.parametrize("full", [False, True])
-def test_the_surrogates_slope_is_the_gradient_even_when_cg_stops_early(full):
+@pytest.mark.parametrize("form", ["truncated", "full", "flat"])
+def test_the_surrogates_slope_is_the_gradient_even_when_cg_stops_early(form):
     policy = small_policy()
-    estimator = quadrature(policy, full=full)
+    estimator = quadrature(policy, form=form)
     estimator.cg_iterations = 2
     found, step = (
         estimate(estimator, policy, targets(policy)),
@@ -196,7 +196,7 @@ def test_a_bandits_known_gradient_is_approached(name):
         torch.manual_seed(1)
         states, actions = torch.randn(count, 3).double(), torch.randn(count, 1).double()
         policy = LinearisedPolicy(module, (states,), actions)
-        bayesian = quadrature(policy, c2=1.0, damping=1e-3, full=True)
+        bayesian = quadrature(policy, c2=1.0, damping=1e-3, form="full")
         found = estimate(
             bayesian if name == "BQ" else MonteCarlo(), policy, -((actions[:, 0] - 1) ** 2)
         )
