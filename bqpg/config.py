@@ -68,6 +68,7 @@ class Config(RunSettings):
     critic_tau: float | None = setting(
         None, "λ of the mlp critic's targets; by default, --tau", CRITIC, ge=0, le=1
     )
+    critic_first: bool = setting(False, "fit the critic to a batch before it scores it", CRITIC)
     critic_lr: float = setting(1e-4, "the critic's Adam rate", CRITIC, ge=0)
     critic_epochs: int = setting(10, "passes of the mlp critic", CRITIC, ge=1, le=10_000)
     critic_minibatch: int = setting(256, "minibatch of the mlp critic", CRITIC, ge=1)
@@ -96,7 +97,6 @@ class Config(RunSettings):
         "zero", "the GP's mean: zero, or a network fitted to past batches", PRIOR
     )
     prior_batches: int = setting(4, "past batches that it is fitted to", PRIOR, ge=1, le=1000)
-    prior_tau: float = setting(0.5, "GAE's λ for its targets", PRIOR, ge=0, le=1)
     prior_sizes: tuple[int, ...] = setting((128, 128), "its SiLU layers", PRIOR, ge=1, le=2048)
     prior_steps: int = setting(64, "its Adam steps an iteration", PRIOR, ge=1, le=1000)
     prior_lr: float = setting(2e-3, "their rate", PRIOR, ge=0, le=1)

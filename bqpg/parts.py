@@ -165,7 +165,7 @@ def prior_for(config: Config, spaces: Spaces, device: torch.device) -> PriorLear
         return None
 
     def advantages(batch: Batch, critic: Critic, trust: Tensor) -> Tensor:
-        lam, timeouts = config.prior_tau * trust, config.bootstrap_timeouts
+        lam, timeouts = config.tau * trust, config.bootstrap_timeouts
         return targets_for(batch, critic, config.gamma, lam, bootstrap_timeouts=timeouts).advantages
 
     basis_size, bounds = spaces.family.width + spaces.family.shared, spaces.bounds()

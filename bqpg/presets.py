@@ -22,7 +22,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "advantage_flag": True,
         "bootstrap_timeouts": True,
         "critic": "mlp",
+        "critic_tau": 0.97,
         "critic_lr": 1e-3,
+        "prior_mean": "learned",
+        "fisher_kernel": "flat",
         "svd_low_rank": 16,
         "fisher_coefficient": 2.5e-4,
         "state_coefficient": 0.01,
@@ -34,6 +37,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 0.0,
         "npg_step": "normalised",
         "cg_iterations": 15,
+        "log_std_rate": 0.2,
         "backtrack_ratio": 0.8,
         "num_threads": 1,  # more gain nothing on a batch this small, and stall on a busy machine
     },
@@ -71,13 +75,19 @@ def values(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, A
     chosen = {**defaults, **preset, **given}
     stem = chosen["env_name"].strip().lower().partition("-v")[0]
     task = next((name for name in PAPER_TASKS if name.lower() == stem), "")
-    specific = _paper(task, chosen) if chosen["preset"] == "paper" else _tuned(task, chosen)
+    specific = _paper(task, chosen) if chosen["preset"] == "paper" else _tuned(task, chosen, given)
     return preset | specific
 
 
-def _tuned(task: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     normalised = chosen["pg_algorithm"] != "VanillaPG" and chosen["npg_step"] == "normalised"
-    return {"lr": TUNED_LR["NPG" if normalised else "VanillaPG"], **TUNED_TASKS.get(task, {})}
+    # The evidence would overrule a given c₂, and the truncated kernel breaks down at a large one.
+    by_hand = "fisher_coefficient" in given or chosen["fisher_kernel"] == "truncated"
+    return {
+        "lr": TUNED_LR["NPG" if normalised else "VanillaPG"],
+        "fisher_scale": "adam" if by_hand else "evidence",
+        **TUNED_TASKS.get(task, {}),
+    }
 
 
 def _paper(task: str, chosen: Mapping[str, Any]) -> dict[str, Any]:

@@ -74,12 +74,15 @@ class Trainer(Stateful):
         return Report(len(batch), returns, time_rollout, self.update(batch, iteration))
 
     def update(self, batch: Batch, iteration: int) -> Metrics:
-        targets = self.targets(batch)
+        unfitted = targets = self.targets(batch)
+        if self.config.critic_first:
+            self._fit_critic(batch, unfitted, iteration)
+            targets = self.targets(batch)
         policy = LinearisedPolicy(self.policy, self.policy.inputs(batch), batch.actions)
         metrics: Metrics = {
             "kl": 0.0,
             "entropy": policy.entropy(),
-            "critic_explained_variance": explained_variance(targets.values, targets.advantages),
+            "critic_explained_variance": explained_variance(unfitted.values, unfitted.advantages),
         }
         try:
             with global_stream(self.config.seed, "global", iteration):  # for users' own draws
@@ -88,9 +91,8 @@ class Trainer(Stateful):
         except torch.linalg.LinAlgError as error:
             log.warning("iteration %d takes no step: %s", iteration, error)
             metrics["step_outcome"] = SKIPPED.outcome
-        if self.config.critic_tau is not None:
-            targets = self.targets(batch, self.config.critic_tau)
-        self.critic.fit(batch, targets, torch_stream(self.config.seed, "critic", iteration))
+        if not self.config.critic_first:
+            self._fit_critic(batch, unfitted, iteration)
         return metrics
 
     def improve(
@@ -120,6 +122,11 @@ class Trainer(Stateful):
             standardise=self.config.standardise_advantages,
             bootstrap_timeouts=self.config.bootstrap_timeouts,
         )
+
+    def _fit_critic(self, batch: Batch, targets: Targets, iteration: int) -> None:
+        if self.config.critic_tau is not None:
+            targets = self.targets(batch, self.config.critic_tau)
+        self.critic.fit(batch, targets, torch_stream(self.config.seed, "critic", iteration))
 
     def _cosine_to_mc(
         self,

@@ -1,0 +1,82 @@
+"""The search behind the `tuned` preset, with as many trials for MC as for BQ.
+
+Each factor has two levels. Eight runs a task form an orthogonal array, so that every run counts
+towards the effect of every factor.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bqpg.config import Config
+from bqpg.experiments import statistics, tables
+from bqpg.experiments.data import Record, finished, group, headcount
+from bqpg.experiments.studies import ESTIMATORS, Size
+from bqpg.experiments.trials import Trial
+
+KEEP = ("env_steps", "return_mean")
+TASKS = ("HalfCheetah", "Hopper", "Walker2d")
+RUNS = 8
+SIZES = {"smoke": (1, 4096), "laptop": (1, 300_000), "paper": (4, 1_000_000)}  # arrays, steps
+SHARED: dict[str, tuple[Any, Any]] = {"critic_lr": (1e-3, 3e-3), "log_std": (-0.5, 0.0)}
+COMMON = {"batch_size": (1024, 2048), "damping": (0.03, 0.1), "critic_first": (False, True)}
+FACTORS: dict[str, dict[str, tuple[Any, Any]]] = {
+    "MC": {"tau": (0.75, 0.93), "max_kl": (0.015, 0.04), **COMMON, **SHARED},
+    "BQ": {"tau": (0.5, 0.8), "max_kl": (0.02, 0.05), **COMMON, **SHARED},
+}
+
+
+def array(stream: np.random.Generator) -> np.ndarray:
+    """Return 8 runs by 7 factors of 0 and 1, in which any two columns are orthogonal."""
+    rows, columns = np.arange(RUNS)[:, None], stream.permutation(np.arange(1, RUNS))
+    return (np.bitwise_count(rows & columns) + stream.integers(2, size=RUNS - 1)) % 2
+
+
+def trials(size: Size) -> list[Trial]:
+    arrays, steps = SIZES[size]
+    stream = np.random.default_rng(0)
+    levels = {task: np.concatenate([array(stream) for _ in range(arrays)]) for task in TASKS}
+    return [
+        Trial.training(
+            {"estimator": name, "task": task, "seed": seed},
+            _config(name, task, seed, steps, levels[task][seed]),
+            seconds=steps * 1.5e-4,
+        )
+        for seed in range(2 if size == "smoke" else RUNS * arrays)
+        for task in TASKS
+        for name in FACTORS
+    ]
+
+
+def _config(name: str, task: str, seed: int, steps: int, levels: np.ndarray) -> Config:
+    chosen = {k: pair[i] for (k, pair), i in zip(FACTORS[name].items(), levels, strict=True)}
+    batch = chosen["batch_size"]  # the prior has the same samples and work a sample at either
+    prior = {"prior_batches": 8192 // batch, "prior_steps": batch // 32}
+    run = {"env_name": f"{task}-v5", "seed": seed, "total_steps": steps}
+    return Config(
+        **run, **ESTIMATORS[name], **chosen, **prior, eval_episodes=0, compare_to_mc=False
+    )
+
+
+def score(run: Record) -> float:
+    """Return the mean training return over the last third of a run, or NaN if no episode ended."""
+    late = run["return_mean"][2 * run.length // 3 :]
+    return float(np.nanmean(late)) if np.isfinite(late).any() else np.nan
+
+
+def draw(runs: list[Record], folder: Path) -> None:
+    scored = [run for run in finished(runs) if np.isfinite(score(run))]
+    by_task = {task: np.mean(list(map(score, own))) for task, own in group(scored, "task").items()}
+    rows = []
+    for name, arm in group(runs, "estimator").items():
+        own = [run for run in scored if run.labels["estimator"] == name]
+        shares = np.array([score(run) / abs(by_task[run.labels["task"]]) for run in own])
+        for factor, pair in FACTORS[name].items():
+            row = {"estimator": name, "runs": headcount(arm), "factor": factor}
+            for column, level in zip(("first", "second"), pair, strict=True):
+                chosen = shares[[run.settings[factor] == level for run in own]] if own else []
+                text = statistics.mean(chosen).text(".2f") if len(chosen) else ""
+                row |= {f"{column} level": str(level), f"score at the {column}": text}
+            rows.append(row)
+    tables.write_markdown(rows, folder / "effects.md")
