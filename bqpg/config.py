@@ -87,7 +87,10 @@ class Config(RunSettings):
     gradient_units: Literal["alpha", "mc"] = setting(
         "alpha", "the paper's Uα/n, or the posterior mean, which is in MC's units", BQ
     )
-    UAPG_epsilon: float = setting(3.0, "most that UAPG lengthens a direction", BQ, ge=1)
+    UAPG_rule: Literal["paper", "radius"] = setting(
+        "paper", "turn the step towards sure directions, or shorten it when unsure", BQ
+    )
+    UAPG_epsilon: float = setting(3.0, "most that UAPG changes a natural step's length", BQ, ge=1)
     svd_oversampling: int = setting(2, "extra columns in the randomized SVD", BQ, ge=0, le=2048)
     svd_power_iterations: int = setting(0, "its power iterations", BQ, ge=0, le=100)
     svd_warm_start: bool = setting(False, "start it from the last batch's result", BQ)
@@ -165,6 +168,10 @@ class Config(RunSettings):
         require(
             not bayesian or self.fisher_kernel != "full" or self.damping > 0,
             "--fisher_kernel full inverts the Fisher matrix, so --damping must be above 0.",
+        )
+        require(
+            not (self.UAPG_flag and self.UAPG_rule == "radius" and self.gradient_units == "alpha"),
+            "--UAPG_rule radius sets the gradient against its spread: use --gradient_units mc.",
         )
         require(
             self.gain_test or self.kl_test,

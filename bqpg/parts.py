@@ -39,7 +39,7 @@ from bqpg.policies.recurrent import Recurrent
 from bqpg.updates.direction import NaturalSolver, Solver
 from bqpg.updates.line_search import LineSearch
 from bqpg.updates.steps import AdamStep, NormalisedStep, StepRule, TrustRegionStep
-from bqpg.updates.uapg import UncertaintyAware
+from bqpg.updates.uapg import UncertainRadius, UncertaintyAware
 
 EnvFactory = Callable[..., gymnasium.Env]
 NetworkFactory = Callable[[int, int], nn.Module]
@@ -210,7 +210,8 @@ def plain_solver_for(config: Config) -> Solver:
 
 
 def rescaler_for(config: Config) -> UncertaintyAware | None:
-    return UncertaintyAware(_spectrum(config), config.UAPG_epsilon) if config.UAPG_flag else None
+    rule = UncertainRadius if config.UAPG_rule == "radius" else UncertaintyAware
+    return rule(_spectrum(config), config.UAPG_epsilon) if config.UAPG_flag else None
 
 
 def step_rule_for(config: Config, policy: Policy) -> StepRule:

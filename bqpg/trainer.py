@@ -76,7 +76,7 @@ class Trainer(Stateful):
     def update(self, batch: Batch, iteration: int) -> Metrics:
         unfitted = targets = self.targets(batch)
         if self.config.critic_first:
-            self._fit_critic(batch, unfitted, iteration)
+            self.fit_critic(batch, unfitted, iteration)
             targets = self.targets(batch)
         policy = LinearisedPolicy(self.policy, self.policy.inputs(batch), batch.actions)
         metrics: Metrics = {
@@ -92,7 +92,7 @@ class Trainer(Stateful):
             log.warning("iteration %d takes no step: %s", iteration, error)
             metrics["step_outcome"] = SKIPPED.outcome
         if not self.config.critic_first:
-            self._fit_critic(batch, unfitted, iteration)
+            self.fit_critic(batch, unfitted, iteration)
         return metrics
 
     def improve(
@@ -123,7 +123,7 @@ class Trainer(Stateful):
             bootstrap_timeouts=self.config.bootstrap_timeouts,
         )
 
-    def _fit_critic(self, batch: Batch, targets: Targets, iteration: int) -> None:
+    def fit_critic(self, batch: Batch, targets: Targets, iteration: int) -> None:
         if self.config.critic_tau is not None:
             targets = self.targets(batch, self.config.critic_tau)
         self.critic.fit(batch, targets, torch_stream(self.config.seed, "critic", iteration))

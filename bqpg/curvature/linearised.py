@@ -9,7 +9,7 @@ from torch import Tensor
 from bqpg.curvature import recurrent
 from bqpg.curvature.jacobian import FunctionJacobian, Jacobian
 from bqpg.curvature.mlp import MLPJacobian
-from bqpg.curvature.operator import Operator
+from bqpg.curvature.operator import Operator, symmetric
 from bqpg.policies.policy import Policy
 
 
@@ -75,7 +75,7 @@ class LinearisedPolicy:
         def form(block: Tensor) -> Tensor:
             return self.jacobian.form(self._metric, block) / len(self) + damping * block.mT @ block
 
-        return Operator(self.theta, extent=(len(self.theta),) * 2, product=product, form=form)
+        return symmetric(self.theta, product, form)
 
     def _metric(self, tangents: Tensor, rows: slice) -> Tensor:
         return self.family.apply_metric(self._metric_terms[rows], tangents)

@@ -50,6 +50,10 @@ class Operator(LinearOperator):
         return Operator(self.like, extent=flipped, product=self.adjoint, adjoint=self.product)
 
 
-def symmetric(like: Tensor, product: Product) -> Operator:
+def symmetric(
+    like: Tensor, product: Product, form: Product | None = None, leading: Tensor | None = None
+) -> Operator:
     """Return the symmetric operator on vectors shaped as `like`."""
-    return Operator(like, extent=(len(like), len(like)), product=product)
+    return Operator(
+        like, extent=(len(like), len(like)), product=product, form=form, leading=leading
+    )

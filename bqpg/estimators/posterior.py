@@ -44,17 +44,13 @@ def truncated_posterior(
         loaded = loadings.mT @ block
         return (fisher.form(block) + loaded.mT @ information @ loaded) / c2
 
-    precision = Operator(
-        like,
-        extent=fisher.extent,
-        product=lambda block: corrected(block, information) / c2,
-        form=precision_form,
-        leading=loadings / loadings.norm(dim=0),  # UUᵀ/n estimates G, and the rest lies within P
-    )
+    leading = loadings / loadings.norm(dim=0)  # UUᵀ/n estimates G, and the rest lies within P
     return Posterior(
         alpha,
         covariance=symmetric(like, lambda block: c2 * corrected(block, -explained)),
-        precision=precision,
+        precision=symmetric(
+            like, lambda v: corrected(v, information) / c2, precision_form, leading
+        ),
     )
 
 
@@ -92,12 +88,18 @@ def flat_posterior(
     errors = noise * system.solve(y[:, None])
     share = c2 * count / (c2 * count + noise)
     variances, tightness = (share * (errors / count).square()).to(like), count / (share * noise)
-    precision = Operator(
-        like,
-        extent=fisher.extent,
-        product=lambda block: tightness * (fisher @ block),
-        form=lambda block: tightness * fisher.form(block),
-        leading=loadings / loadings.norm(dim=0),
+    leading = loadings / loadings.norm(dim=0)
+
+    def covariance_form(block: Tensor) -> Tensor:
+        projected = scores.mT @ block
+        return projected.mT @ (variances * projected)
+
+    return Posterior(
+        alpha=errors[:, 0] / (c2 * count + noise),
+        covariance=symmetric(
+            like, lambda block: scores @ (variances * (scores.mT @ block)), covariance_form, leading
+        ),
+        precision=symmetric(
+            like, lambda v: tightness * (fisher @ v), lambda v: tightness * fisher.form(v), leading
+        ),
     )
-    covariance = symmetric(like, lambda block: scores @ (variances * (scores.mT @ block)))
-    return Posterior(errors[:, 0] / (c2 * count + noise), covariance, precision)

@@ -50,6 +50,15 @@ class FrozenPolicy:
                 theta = trainer.policy.flat()
                 yield trainer.rollouts.collect(theta, index + 1, update_statistics=False)[0]
 
+    def own_batches(self, purpose: str, count: int) -> Iterator[Batch]:
+        """Yield batches of the run's own shape, after a time limit's worth to spread its starts."""
+        skipped = SAMPLES_AN_ENVIRONMENT * self.config.num_envs // self.config.batch_size
+        with closing(self.trainer(seed=derive_seed(self.config.seed, purpose))) as trainer:
+            for index in range(skipped + count):
+                batch, _ = trainer.rollouts.collect(trainer.policy.flat(), index + 1, False)
+                if index >= skipped:
+                    yield batch
+
     def linearised(self, batch: Batch) -> LinearisedPolicy:
         return LinearisedPolicy(self.policy, self.policy.inputs(batch), batch.actions)
 

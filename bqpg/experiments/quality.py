@@ -6,6 +6,7 @@ because no natural update does.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -44,6 +45,32 @@ def bias(estimates: np.ndarray, references: np.ndarray) -> float:
 def gain(steps: np.ndarray, references: np.ndarray) -> float:
     """Return the mean of gᵀd, for steps d that are scaled to ½dᵀGd = 1: the gain per unit √KL."""
     return float(steps.mean(0) @ references.mean(0))
+
+
+def gain_ratio(pairs: np.ndarray, references: np.ndarray) -> float:
+    """Return one gain over another, for steps (r, 2, p) from the same batches."""
+    return gain(pairs[:, 0], references) / gain(pairs[:, 1], references)
+
+
+class Calibration(NamedTuple):
+    predicted: np.ndarray  # (directions,) the root mean square of the predicted error
+    actual: np.ndarray  # (directions,) and of the actual one, less the reference's own
+    coverage: float  # of the intervals, over all batches and directions
+    reference_share: float  # of an interval's variance, at the median
+
+
+def calibration(
+    estimates: np.ndarray, variances: np.ndarray, references: np.ndarray, level: float = 0.9
+) -> Calibration:
+    """Set errors against their predicted `variances`. All three have a column for each direction.
+
+    This one measure does depend on scale. Each interval is widened by the reference's own error.
+    """
+    errors, own = estimates - references.mean(0), references.var(0, ddof=1) / len(references)
+    covered = np.abs(errors) <= stats.norm.ppf((1 + level) / 2) * np.sqrt(variances + own)
+    actual = np.sqrt((np.square(errors).mean(0) - own).clip(0))
+    share = float(np.median(own / (variances + own)))
+    return Calibration(np.sqrt(variances.mean(0)), actual, float(covered.mean()), share)
 
 
 def measured(measure: Measure, estimates: np.ndarray, references: np.ndarray) -> Estimate:

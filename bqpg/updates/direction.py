@@ -19,6 +19,7 @@ class Direction:
     gradient: Tensor  # (p,) the right-hand side that it solves for
     curvature: LinearOperator | None = None  # the matrix that measures a step; None for VanillaPG
     metrics: dict[str, Any] = field(default_factory=dict)
+    reach: float = 1.0  # the share of a step's usual squared length that it may take
 
 
 class Solver(Stateful):

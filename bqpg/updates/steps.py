@@ -33,14 +33,14 @@ class StepRule(Stateful, ABC):
 
 
 def step_of_length(direction: Direction, squared_length: float) -> Tensor | None:
-    """Scale d so that dᵀAd is as given, or return None if it has no finite, positive length."""
+    """Scale d so that dᵀAd is `reach` times as given; None if it has no finite, positive length."""
     assert direction.curvature is not None
     if direction.gradient.abs().max() <= NEGLIGIBLE_GRADIENT:
         return None
     unit = direction.vector / direction.vector.abs().max()
     curvature = float(unit @ (direction.curvature @ unit))
     usable = 0 < curvature < math.inf and unit @ direction.gradient > 0
-    return unit * math.sqrt(squared_length / curvature) if usable else None
+    return unit * math.sqrt(direction.reach * squared_length / curvature) if usable else None
 
 
 def _unsearched(policy: LinearisedPolicy, step: Tensor | None) -> Step:
@@ -64,7 +64,7 @@ class AdamStep(StepRule):
             return SKIPPED
         self.theta.copy_(policy.theta)
         self.adam.step([-direction.vector])
-        return _unsearched(policy, self.theta - policy.theta)
+        return _unsearched(policy, math.sqrt(direction.reach) * (self.theta - policy.theta))
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Uncertainty-aware policy gradients: rescale a direction by the posterior's spread along it.
 
-Both rules act on the top k eigenpairs (sᵢ, vᵢ) of a matrix, and leave every other direction alone
-(Akella et al., 2021).
+Every rule reads the top k eigenpairs (sᵢ, vᵢ) of a matrix. The paper's two turn the direction
+within them (Akella et al., 2021). Ours keeps the direction, and sets the step's length.
 """
 
 import dataclasses
@@ -14,6 +14,8 @@ from bqpg.estimators.estimate import Estimate
 from bqpg.estimators.spectrum import Spectrum
 from bqpg.stateful import Stateful
 from bqpg.updates.direction import Direction, cosine
+
+SURE = 4.0  # the signal-to-noise ratio that earns a full step: two standard deviations
 
 
 def shrinking_scales(variances: Tensor) -> Tensor:
@@ -42,25 +44,53 @@ class UncertaintyAware(Stateful):
         self, direction: Direction, estimate: Estimate, generator: torch.Generator
     ) -> Direction:
         natural = direction.curvature is not None
-        matrix = estimate.precision if natural else estimate.covariance
-        if matrix is None:
-            missing = "precision" if natural else "covariance"
-            raise BadInput(f"--UAPG needs an estimator whose Estimate has a {missing}.")
-        values, directions = self.spectrum.eigh(matrix, generator)
-        # C sets the analytic G against sampled scores, so it can be indefinite.
-        kept = int((values > 0).sum())
+        name = "precision" if natural else "covariance"
+        values, directions, dropped = self._eigenpairs(estimate, name, generator)
         vector, scales = direction.vector, values.new_ones(1)
-        if kept:
-            top = values[:kept]
-            scales = stretching_scales(top, self.limit) if natural else shrinking_scales(top)
-            vector = rescaled(vector, scales, directions[:, :kept])
+        if len(values):
+            scales = stretching_scales(values, self.limit) if natural else shrinking_scales(values)
+            vector = rescaled(vector, scales, directions)
         uphill = bool(vector @ direction.gradient > 0)
         vector = vector if uphill else direction.vector
         metrics = {
             "uapg_scale_min": float(scales.min()),
             "uapg_scale_max": float(scales.max()),
-            "uapg_dropped": len(values) - kept,
+            "uapg_dropped": dropped,
             "uapg_fallback": int(not uphill),
             "uapg_cosine": cosine(vector, direction.vector, direction.curvature),
         }
         return dataclasses.replace(direction, vector=vector, metrics=direction.metrics | metrics)
+
+    def _eigenpairs(
+        self, estimate: Estimate, name: str, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor, int]:
+        """Return the positive ones of a matrix, and how many others there were."""
+        if (matrix := getattr(estimate, name)) is None:
+            raise BadInput(f"--UAPG needs an estimator whose Estimate has a {name}.")
+        values, directions = self.spectrum.eigh(matrix, generator)
+        # C sets the analytic G against sampled scores, so it can be indefinite.
+        kept = int((values > 0).sum())
+        return values[:kept], directions[:, :kept], len(values) - kept
+
+
+class UncertainRadius(UncertaintyAware):
+    """The trust region shrinks with the signal-to-noise ratio; the step, at most `limit`-fold."""
+
+    def rescale(
+        self, direction: Direction, estimate: Estimate, generator: torch.Generator
+    ) -> Direction:
+        if estimate.covariance is None:  # a user's estimator may offer its precision alone
+            return super().rescale(direction, estimate, generator)
+        variances, directions, dropped = self._eigenpairs(estimate, "covariance", generator)
+        signals = (estimate.gradient @ directions).square()
+        ratio = float((signals / variances).mean()) if len(variances) else SURE
+        reach = min(max(ratio / SURE, self.limit**-2), 1.0)
+        metrics = {
+            "uapg_scale_min": reach**0.5,
+            "uapg_scale_max": reach**0.5,
+            "uapg_dropped": dropped,
+            "uapg_fallback": 0,
+            "uapg_cosine": 1.0,
+            "uapg_signal_to_noise": ratio,
+        }
+        return dataclasses.replace(direction, reach=reach, metrics=direction.metrics | metrics)

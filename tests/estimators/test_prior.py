@@ -130,6 +130,9 @@ def test_the_posterior_is_the_integral_plus_that_of_the_residual(family, form):
     if form == "flat":
         assert relative_error(found.covariance.to_dense(), w * U * e.square() @ U.T / n**2) < 1e-4
         assert relative_error(found.precision.to_dense(), G / ((1 - w) * c2)) < 1e-10
+        for matrix in (found.covariance, found.precision):
+            basis = matrix.leading
+            assert relative_error(matrix.form(basis), basis.T @ matrix.to_dense() @ basis) < 1e-10
 
 
 def test_the_flat_form_is_the_full_ones_limit():

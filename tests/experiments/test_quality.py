@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from bqpg import Config
-from bqpg.experiments import data, quality, trials
+from bqpg.experiments import data, midrun, quality, trials
 from bqpg.experiments.frozen import FrozenPolicy
-from bqpg.experiments.studies import gradient_quality
+from bqpg.experiments.studies import _tuned_quality, gradient_quality
 
 SIZE = 50
 TRUTH = np.eye(SIZE)[0] * 2
@@ -58,7 +58,7 @@ def test_the_reference_is_the_gradient_of_a_bandit_whatever_the_critic(tmp_path)
 
 def test_the_smoke_size_measures_every_arm_and_draws_what_is_missing(tmp_path):
     pytest.importorskip("matplotlib")
-    swimmer, hopper = gradient_quality.trials("smoke")
+    swimmer, hopper = gradient_quality.trials("smoke")[:2]
     trials.run(hopper, tmp_path / hopper.name, None)
     runs = [data.Record.of_trial(trial, tmp_path / trial.name) for trial in (swimmer, hopper)]
     assert runs[1].error is None
@@ -67,3 +67,32 @@ def test_the_smoke_size_measures_every_arm_and_draws_what_is_missing(tmp_path):
     assert len(set(gains.values())) == len(gains)
     gradient_quality.draw(runs, tmp_path)
     assert "Swimmer, iteration 1: not run" in (tmp_path / "gains.md").read_text()
+
+
+@pytest.mark.parametrize(("claimed", "coverage"), [(1.0, 0.9), (0.25, 0.67)])
+def test_calibration_tells_honest_intervals_from_narrow_ones(claimed, coverage):
+    estimates, references = noisy(TRUTH, 1, 200, 0), noisy(TRUTH, 2, 20, 1)
+    found = quality.calibration(estimates, np.full_like(estimates, claimed), references)
+    assert found.coverage == pytest.approx(coverage, abs=0.03)
+    assert found.actual.mean() == pytest.approx(1, abs=0.05)
+    assert found.predicted == pytest.approx(claimed**0.5)
+    assert found.reference_share == pytest.approx(0.2 / (0.2 + claimed), abs=0.04)
+
+
+def test_the_tuned_smoke_size_gives_each_batch_the_runs_own_learner(tmp_path):
+    pytest.importorskip("matplotlib")
+    trial = gradient_quality.trials("smoke")[2]
+    trials.run(trial, tmp_path, None)
+    run = data.Record.of_trial(trial, tmp_path)
+    assert run.error is None
+    plain, bayesian, _ = run.rows()
+    assert bayesian["ratio"][0] == pytest.approx(bayesian["gain"][0] / plain["gain"][0])
+    _tuned_quality.draw([run], tmp_path)
+    assert f"{bayesian['coverage']:.0%}" in (tmp_path / "tuned_gains.md").read_text()
+
+    frozen = FrozenPolicy(tmp_path / "run", chunk=1000)
+    first, second = frozen.own_batches("test", 2)
+    axes = midrun.fisher_directions(frozen, 2)
+    after_one, after_other = (midrun.tried(frozen, [b, second], axes) for b in (first, second))
+    assert np.array_equal(after_one.gradients[1], after_other.gradients[1])
+    assert (after_one.variances > 0).all()

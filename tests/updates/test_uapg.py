@@ -6,7 +6,8 @@ from bqpg.errors import BadInput
 from bqpg.estimators import Estimate
 from bqpg.estimators.spectrum import Spectrum
 from bqpg.updates.direction import Direction
-from bqpg.updates.uapg import UncertaintyAware
+from bqpg.updates.steps import step_of_length
+from bqpg.updates.uapg import UncertainRadius, UncertaintyAware
 from support.dense import generator
 
 BASIS = torch.linalg.qr(torch.randn(4, 4, generator=generator()).double())[0]
@@ -63,3 +64,18 @@ def test_an_estimator_with_no_covariance_is_refused():
     ones = torch.ones(3)
     with pytest.raises(BadInput, match="has a covariance"):
         UncertaintyAware(Spectrum(2), 3).rescale(Direction(ones, ones), Estimate(ones, None), None)
+
+
+@pytest.mark.parametrize(
+    ("gradient", "ratio", "reach"),
+    [([8, 2, 9, 9], 2.5, 2.5 / 4), ([12, 6, 0, 0], 9, 1), ([1, 0, 9, 9], 1 / 32, 1 / 9)],
+)
+def test_the_radius_follows_the_signal_to_noise_ratio_within_its_limits(gradient, ratio, reach):
+    gradient, values = BASIS @ torch.tensor(gradient).double(), torch.tensor([16, 4, 2, 1])
+    covariance = symmetric(gradient, (BASIS * values @ BASIS.T).matmul)
+    estimate = Estimate(gradient, None, covariance=covariance)
+    direction = Direction(gradient, gradient, symmetric(gradient, torch.clone))
+    result = UncertainRadius(Spectrum(2), 3).rescale(direction, estimate, generator())
+    assert result.metrics["uapg_signal_to_noise"] == pytest.approx(ratio)
+    step = step_of_length(result, 0.5)
+    torch.testing.assert_close(step, gradient / gradient.norm() * (0.5 * reach) ** 0.5)

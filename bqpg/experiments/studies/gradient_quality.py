@@ -10,9 +10,9 @@ import numpy as np
 
 from bqpg.config import Config
 from bqpg.experiments import figures, quality, tables
-from bqpg.experiments.data import FINISHED, Record
+from bqpg.experiments.data import FINISHED, Record, select
 from bqpg.experiments.statistics import Estimate
-from bqpg.experiments.studies import Size
+from bqpg.experiments.studies import Size, _tuned_quality
 from bqpg.experiments.trials import Trial, alone, train_or_resume
 
 if TYPE_CHECKING:
@@ -80,7 +80,8 @@ def trials(size: Size) -> list[Trial]:
     plan = dict(PLANS[size])
     stages, seconds = plan.pop("stages"), plan.pop("seconds")
     labels = [{"task": task, "iteration": stage} for task in TASKS for stage in stages]
-    return [Trial.computing(each, measure, seconds, **each, seed=SEED, **plan) for each in labels]
+    paper = [Trial.computing(each, measure, seconds, **each, seed=SEED, **plan) for each in labels]
+    return paper + _tuned_quality.trials(size)
 
 
 def measure(
@@ -164,6 +165,12 @@ def _rows(
 
 
 def draw(runs: list[Record], folder: Path) -> None:
+    if tuned := select(runs, preset="tuned"):
+        _tuned_quality.draw(tuned, folder)
+    _draw_paper([run for run in runs if "preset" not in run.labels], folder)
+
+
+def _draw_paper(runs: list[Record], folder: Path) -> None:
     figure, axes = figures.panels(len(runs) * len(MEASURES), columns=len(MEASURES))
     figure.set_size_inches(14, 0.5 + 2.8 * len(runs))
     panels, table = iter(axes), []

@@ -1,0 +1,128 @@
+"""The part of `gradient_quality` that measures the tuned preset, and its calibration."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bqpg.config import Config
+from bqpg.experiments import figures, quality, tables
+from bqpg.experiments.data import FINISHED, Record
+from bqpg.experiments.statistics import Estimate
+from bqpg.experiments.studies import FIRST_SEED, Size
+from bqpg.experiments.trials import Trial, alone, train_or_resume
+
+TASKS = ("HalfCheetah", "Hopper", "Walker2d", "Ant")
+TIME_LIMIT = 1000
+LAMBDAS = (0.0, 0.5, 0.7, 0.85, 0.95)
+MC, BQ = "MC", "BQ"
+ARMS: dict[str, dict[str, Any]] = {
+    BQ: {},
+    "BQ, the paper's UAPG": {"UAPG": True, "UAPG_rule": "paper"},
+}
+PLANS: dict[Size, dict[str, int]] = {
+    "smoke": {"steps": 6000, "chunk": 2000, "references": 3, "repeats": 3, "directions": 4},
+    "laptop": {
+        "steps": 150_000,
+        "chunk": 16_000,
+        "references": 48,
+        "repeats": 24,
+        "directions": 32,
+    },
+    "paper": {
+        "steps": 500_000,
+        "chunk": 16_000,
+        "references": 500,
+        "repeats": 96,
+        "directions": 64,
+    },
+}
+
+
+def trials(size: Size) -> list[Trial]:
+    plan = PLANS[size]
+    seconds = 1.5e-4 * (plan["steps"] + plan["chunk"] * plan["references"]) + 1.5 * plan["repeats"]
+    return [
+        Trial.computing({"task": task, "preset": "tuned"}, measure, seconds, task=task, **plan)
+        for task in TASKS
+    ]
+
+
+def measure(
+    folder: Path, task: str, steps: int, chunk: int, references: int, repeats: int, directions: int
+) -> list[dict[str, Any]]:
+    """Train tuned BQ, freeze it with its critic and prior, and return a row for each estimator."""
+    from bqpg.experiments import midrun
+    from bqpg.experiments.frozen import FrozenPolicy
+
+    run = {"env_name": f"{task}-v5", "seed": FIRST_SEED, "total_steps": steps, "eval_episodes": 0}
+    train_or_resume(alone(Config(**run)), folder / "run")
+    frozen = FrozenPolicy(folder / "run", chunk)
+    truth = frozen.references(frozen.fitted_critic(references // 8 + 1), references, TIME_LIMIT)
+    axes = midrun.fisher_directions(frozen, directions)
+
+    tuning = list(frozen.own_batches("tuning", max(2, repeats // 2)))
+    best = max(
+        ({"pg_estimator": MC, "tau": lam} for lam in LAMBDAS),
+        key=lambda arm: quality.gain(midrun.tried(frozen, tuning, axes, **arm).steps, truth),
+    )
+    batches, rows, basis = list(frozen.own_batches("estimates", repeats)), [], axes.double().numpy()
+    found = {
+        n: midrun.tried(frozen, batches, axes, **arm) for n, arm in ({MC: best} | ARMS).items()
+    }
+    for name, each in found.items():
+        paired = np.stack([each.steps, found[MC].steps], axis=1)
+        row = {
+            "arm": name,
+            "lambda": best["tau"] if name == MC else frozen.config.tau,
+            "gain": quality.measured(quality.gain, each.steps, truth),
+            "ratio": quality.measured(quality.gain_ratio, paired, truth),
+            "bias": quality.measured(quality.bias, each.gradients, truth),
+        }
+        if name == BQ:
+            row |= quality.calibration(
+                each.gradients @ basis, each.variances, truth @ basis
+            )._asdict()
+        rows.append(row)
+    return rows
+
+
+def draw(runs: Sequence[Record], folder: Path) -> None:
+    figure, axes = figures.panels(len(runs), columns=4)
+    figure.set_size_inches(14, 3.2)
+    table = []
+    for panel, run in zip(axes, runs, strict=True):
+        task = run.labels["task"]
+        if run.status != FINISHED:
+            panel.set(title=f"{task}: {run.status}")
+            table.append({"task": f"{task}: {run.status}"})
+            continue
+        rows = {row["arm"]: row for row in run.rows()}
+        _draw_calibration(panel, task, rows[BQ])
+        table.append({"task": task} | _cells(rows))
+    figures.save(figure, folder / "calibration.png")
+    tables.write_markdown(table, folder / "tuned_gains.md")
+
+
+def _draw_calibration(panel: Any, task: str, row: dict[str, Any]) -> None:
+    ranks = 1 + np.arange(len(row["actual"]))
+    panel.plot(ranks, row["predicted"], label="predicted", **figures.style(0))
+    panel.plot(ranks, row["actual"], "o", markersize=4, label="actual", color=figures.COLOURS[1])
+    panel.set(title=f"{task}: 90% intervals cover {row['coverage']:.0%}", yscale="log")
+    panel.set(xlabel="eigenvector of the Fisher matrix", ylabel="the gradient's error (RMS)")
+    panel.legend(fontsize="small")
+
+
+def _cells(rows: dict[str, dict[str, Any]]) -> dict[str, str]:
+    def text(arm: str, key: str) -> str:
+        return Estimate(*np.array(rows[arm][key], dtype=float)).text(".2f")
+
+    return {
+        "MC's best λ": f"{rows[MC]['lambda']:g}",
+        "MC's gain": text(MC, "gain"),
+        **{f"{name} ÷ MC": text(name, "ratio") for name in ARMS},
+        **{f"{name}'s bias": text(name, "bias") for name in (MC, BQ)},
+        "coverage": f"{rows[BQ]['coverage']:.0%}",
+        "reference's share": f"{rows[BQ]['reference_share']:.0%}",
+    }

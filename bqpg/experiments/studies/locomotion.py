@@ -1,0 +1,115 @@
+"""The tuned preset's MC, BQ and BQ with UAPG on four tasks, and an ablation on two of them."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bqpg.config import Config
+from bqpg.experiments import curves, figures, statistics, tables
+from bqpg.experiments.data import Record, finished, group, headcount, select
+from bqpg.experiments.studies import ESTIMATORS, FIRST_SEED, Size
+from bqpg.experiments.trials import Trial
+
+KEEP = ("env_steps", "seconds", "return_mean")
+SMOOTH = 50_000  # steps in a trailing mean
+SECONDS = {"Hopper": 150, "Walker2d": 180, "HalfCheetah": 110, "Ant": 260}  # for 1M steps
+# The best of Tianshou's and sb3-contrib's TRPO, on the v3 tasks.
+PUBLISHED = {"Hopper": 3372, "Walker2d": 4502, "HalfCheetah": 4471, "Ant": 3554}
+ABLATED_TASKS = ("Walker2d", "HalfCheetah")
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "no state kernel": {"state_coefficient": 0},
+    "no Fisher kernel": {"fisher_scale": "adam", "fisher_coefficient": 1e-12},
+    "no prior mean": {"prior_mean": "zero"},
+}
+SIZES = {  # seeds and steps, of the curves and then of the ablation
+    "smoke": (1, 4096, 1, 4096),
+    "laptop": (5, 1_000_000, 3, 300_000),
+    "paper": (10, 1_000_000, 10, 1_000_000),
+}
+
+
+def trials(size: Size) -> list[Trial]:
+    seeds, steps, ablated_seeds, ablated_steps = SIZES[size]
+    planned = []
+    for index in range(seeds):
+        for task in SECONDS:
+            planned += [_trial(task, name, index, steps, arm) for name, arm in ESTIMATORS.items()]
+            if task in ABLATED_TASKS and index < ablated_seeds:
+                arms = {name: ESTIMATORS["UAPG"] | arm for name, arm in ABLATIONS.items()}
+                planned += [_trial(task, n, index, ablated_steps, arm) for n, arm in arms.items()]
+    return planned
+
+
+def _trial(task: str, name: str, index: int, steps: int, changes: dict[str, Any]) -> Trial:
+    seed = FIRST_SEED + index
+    config = Config(env_name=f"{task}-v5", seed=seed, total_steps=steps, **changes)
+    labels = {"task": task, "arm": name, "seed": seed}
+    return Trial.training(labels, config, seconds=SECONDS[task] * steps / 1e6)
+
+
+def draw(runs: list[Record], folder: Path) -> None:
+    runs = [_smoothed(run) for run in runs]
+    tasks = group([run for run in runs if run.labels["arm"] in ESTIMATORS], "task")
+    figure, axes = figures.panels(2 * len(tasks), columns=len(tasks))
+    figure.set_size_inches(14, 6)
+    for index, (task, own) in enumerate(tasks.items()):
+        arms = group(own, "arm")
+        figures.learning_curves(axes[index], arms, f"{task}-v5", smooth=1)
+        figures.learning_curves(axes[len(tasks) + index], arms, x="seconds", smooth=1)
+        axes[len(tasks) + index].get_legend().remove()
+    figures.save(figure, folder / "curves.png")
+    rows = [_row(task, name, own) for task, own in tasks.items() for name in ESTIMATORS]
+    tables.write_markdown(rows, folder / "returns.md")
+    tables.write_markdown(_ablation(runs), folder / "ablation.md")
+
+
+def _smoothed(run: Record) -> Record:
+    """Smooth over the same number of steps, whatever the batch size."""
+    if not run.length:
+        return run
+    window = max(1, SMOOTH // run.settings["batch_size"])
+    returns = statistics.trailing_mean(run["return_mean"], window).tolist()
+    return dataclasses.replace(run, columns={**run.columns, "return_mean": returns})
+
+
+def _row(task: str, name: str, runs: Sequence[Record]) -> dict[str, str]:
+    arm = select(runs, arm=name)
+    row = {"task": task, "estimator": name, "runs": headcount(arm)}
+    goals = curves.finals(select(runs, arm="MC"), smooth=1)
+    if not len(scores := curves.finals(arm, smooth=1)):
+        return row
+    row["training return"] = statistics.mean(scores).text()
+    evaluations = [run.summary["eval_return_mean"] for run in finished(arm)]
+    row["evaluation return"] = statistics.mean(evaluations).text()
+    row["published TRPO"] = f"{PUBLISHED[task]:,}"
+    for x, title in (("env_steps", "steps"), ("seconds", "seconds")):
+        row[f"{title} to MC's final return"] = _arrival(arm, x, goals.mean()) if len(goals) else ""
+    return row
+
+
+def _arrival(runs: Sequence[Record], x: str, goal: float) -> str:
+    """Return where the mean curve first gets to `goal`, with every run at its own mean pace."""
+    mean = curves.mean_curve(runs, "env_steps", "return_mean", smooth=1)
+    if mean is None or not (there := np.flatnonzero(mean[1].value >= goal - 1e-6)).size:
+        return "not reached"
+    at = [np.interp(mean[0][there[0]], run["env_steps"], run[x]) for run in finished(runs)]
+    return f"{np.mean(at):,.0f}" if x == "seconds" else f"{np.mean(at) / 1000:,.0f}k"
+
+
+def _ablation(runs: Sequence[Record]) -> list[dict[str, str]]:
+    """Compare every arm at the length of the ablated runs."""
+    steps = min(run.settings["total_steps"] for run in runs)
+    titles = {"UAPG": "BQ with UAPG", "BQ": "no UAPG", **{name: name for name in ABLATIONS}}
+    rows = []
+    for name, title in (titles | {"MC": "MC"}).items():
+        row = {"method": title}
+        for task in ABLATED_TASKS:
+            arm = select(runs, task=task, arm=name)
+            scores = [np.interp(steps, r["env_steps"], r["return_mean"]) for r in finished(arm)]
+            score = f"{statistics.mean(scores).text()}, " if scores else ""
+            row[f"{task} at {steps:,} steps"] = score + headcount(arm)
+        rows.append(row)
+    return rows
