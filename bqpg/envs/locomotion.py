@@ -1,7 +1,7 @@
 """gymnasium's v5 locomotion tasks, with their Python done for all environments at once.
 
 On these tasks gymnasium's own bookkeeping costs about as much as the physics. Only `mj_step` is
-left in the loop here; resets are still gymnasium's. The rules and constants are those of the v5
+left in the loop here. The rules and constants are those of the v5
 tasks with default arguments, and the tests hold them to gymnasium's results.
 """
 
@@ -60,20 +60,26 @@ class Task:
     contact_cost: Callable[[Fields], np.ndarray] | None = None
     more_fields: tuple[str, ...] = ()
     control_type: type = np.float32  # the precision in which gymnasium sums the control cost
+    start_noise: float = 0.1  # the half-width of an episode's start, about the model's own
+    normal_speeds: bool = False  # whether that is instead the standard deviation of its speeds
 
 
 TASKS = {
-    "HalfCheetah-v5": Task(lambda data: [data["qpos"][:, 1:], data["qvel"]], control=0.1),
+    "HalfCheetah-v5": Task(
+        lambda data: [data["qpos"][:, 1:], data["qvel"]], control=0.1, normal_speeds=True
+    ),
     "Swimmer-v5": Task(lambda data: [data["qpos"][:, 2:], data["qvel"]], control=1e-4),
     "Hopper-v5": Task(
         lambda data: [data["qpos"][:, 1:], _clipped(data["qvel"], 10)],
         control=1e-3,
         healthy=_hopper_is_healthy,
+        start_noise=5e-3,
     ),
     "Walker2d-v5": Task(
         lambda data: [data["qpos"][:, 1:], _clipped(data["qvel"], 10)],
         control=1e-3,
         healthy=lambda data: _within(data["qpos"][:, 1], 0.8, 2) & (np.abs(data["qpos"][:, 2]) < 1),
+        start_noise=5e-3,
     ),
     "Ant-v5": Task(
         lambda data: [data["qpos"][:, 2:], data["qvel"], _clipped(data["cfrc_ext"][:, 6:], 1)],
@@ -82,6 +88,7 @@ TASKS = {
         x=lambda data, model: data["xpos"][:, 3],
         contact_cost=lambda data: 5e-4 * np.square(_clipped(data["cfrc_ext"], 1)).sum(1),
         more_fields=("xpos", "cfrc_ext"),
+        normal_speeds=True,
     ),
     "Humanoid-v5": Task(
         _humanoid_observation,
@@ -93,6 +100,7 @@ TASKS = {
         contact_cost=lambda data: np.minimum(5e-7 * np.square(data["cfrc_ext"]).sum(1), 10),
         more_fields=("xipos", "cinert", "cvel", "qfrc_actuator", "cfrc_ext"),
         control_type=np.float64,
+        start_noise=1e-2,
     ),
 }
 
@@ -107,6 +115,7 @@ class LocomotionEngine(Engine):
         assert isinstance(first, gymnasium.envs.mujoco.MujocoEnv)
         self.task, self.time_limit = TASKS[spec.id], spec.max_episode_steps or 0
         self.model, self.frame_skip, self.dt = first.model, first.frame_skip, first.dt
+        self.start = first.init_qpos
         self.simulations = [env.get_wrapper_attr("data") for env in envs]
         self.controls = [data.ctrl for data in self.simulations]
         names = ("qpos", "qvel", *self.task.more_fields)
@@ -117,8 +126,22 @@ class LocomotionEngine(Engine):
         self.data = dict(zip(names, np.split(table, edges[:-1], axis=1), strict=True))
 
     def reset(self, row: int, seed: int | None = None) -> None:
-        super().reset(row, seed)
+        if seed is not None:
+            super().reset(row, seed)
+            self._read(row)
+            return
+        stream, noise = self.envs[row].unwrapped.np_random, self.task.start_noise
+        qpos, qvel = self.views[row][:2]
+        mujoco.mj_resetData(self.model, self.simulations[row])
+        qpos[:] = self.start + stream.uniform(-noise, noise, len(qpos))
+        if self.task.normal_speeds:
+            qvel[:] = noise * stream.standard_normal(len(qvel))
+        else:
+            qvel[:] = stream.uniform(-noise, noise, len(qvel))
+        mujoco.mj_forward(self.model, self.simulations[row])
         self._read(row)
+        self.observations[row] = np.concatenate(self.task.observation(self.data), axis=1)[row]
+        self.elapsed[row] = 0
 
     def set_state(self, row: int, state: Mapping[str, Any]) -> None:
         super().set_state(row, state)

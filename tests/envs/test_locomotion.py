@@ -36,6 +36,7 @@ def test_it_gives_gymnasiums_observations_rewards_and_endings(name):
         for row in np.flatnonzero(wanted[1] | wanted[2]):
             plain.reset(row)
             fast.reset(row)
+            assert np.array_equal(fast.observations, plain.observations)
     assert (endings[0] > 0) == (TASKS[name].healthy is not None)
     assert endings[1] > 0 or name == "Humanoid-v5"  # which falls first
 

@@ -59,7 +59,7 @@ def draw(runs: list[Record], folder: Path) -> None:
         arms = group(own, "arm")
         figures.learning_curves(axes[index], arms, f"{task}-v5", smooth=1)
         figures.learning_curves(axes[len(tasks) + index], arms, x="seconds", smooth=1)
-        axes[len(tasks) + index].get_legend().remove()
+        axes[len(tasks) + index].legend().set_visible(False)
     figures.save(figure, folder / "curves.png")
     rows = [_row(task, name, own) for task, own in tasks.items() for name in ESTIMATORS]
     tables.write_markdown(rows, folder / "returns.md")

@@ -75,7 +75,7 @@ def draw(runs: list[Record], folder: Path) -> None:
         for factor, pair in FACTORS[name].items():
             row = {"estimator": name, "runs": headcount(arm), "factor": factor}
             for column, level in zip(("first", "second"), pair, strict=True):
-                chosen = shares[[run.settings[factor] == level for run in own]] if own else []
+                chosen = shares[np.array([run.settings[factor] == level for run in own], bool)]
                 text = statistics.mean(chosen).text(".2f") if len(chosen) else ""
                 row |= {f"{column} level": str(level), f"score at the {column}": text}
             rows.append(row)
