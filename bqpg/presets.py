@@ -18,12 +18,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         "clip_actions": True,
         "observation_clip": 10.0,
         "init": "orthogonal",
-        "tau": 0.95,
+        "log_std": -0.5,
         "advantage_flag": True,
         "bootstrap_timeouts": True,
         "critic": "mlp",
         "critic_tau": 0.97,
-        "critic_lr": 1e-3,
+        "critic_first": True,
+        "critic_lr": 2e-3,
         "prior_mean": "learned",
         "fisher_kernel": "flat",
         "svd_low_rank": 16,
@@ -37,11 +38,16 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 0.0,
         "npg_step": "normalised",
         "cg_iterations": 15,
+        "max_kl": 0.04,
         "log_std_rate": 0.2,
         "backtrack_ratio": 0.8,
         "num_threads": 1,  # more gain nothing on a batch this small, and stall on a busy machine
     },
     "paper": {"iterations": 1000},
+}
+TUNED_ESTIMATORS: dict[str, dict[str, Any]] = {
+    "MC": {"tau": 0.85, "damping": 0.1},
+    "BQ": {"tau": 0.7, "damping": 0.05},
 }
 TUNED_LR = {"VanillaPG": 3e-3, "NPG": 0.02}
 TUNED_TASKS: dict[str, dict[str, Any]] = {
@@ -83,7 +89,10 @@ def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> di
     normalised = chosen["pg_algorithm"] != "VanillaPG" and chosen["npg_step"] == "normalised"
     # The evidence would overrule a given c₂, and the truncated kernel breaks down at a large one.
     by_hand = "fisher_coefficient" in given or chosen["fisher_kernel"] == "truncated"
+    calibrated = (chosen["fisher_kernel"], chosen["gradient_units"]) == ("flat", "mc")
     return {
+        **TUNED_ESTIMATORS[chosen["pg_estimator"]],
+        "UAPG_rule": "radius" if calibrated else "paper",
         "lr": TUNED_LR["NPG" if normalised else "VanillaPG"],
         "fisher_scale": "adam" if by_hand else "evidence",
         **TUNED_TASKS.get(task, {}),
