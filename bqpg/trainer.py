@@ -138,6 +138,7 @@ class Trainer(Stateful):
         """Compare with Monte Carlo's direction on the same batch, in the update's own metric."""
         solver = parts.plain_solver_for(self.config)
         plain = solver.solve(policy, weighted(policy, targets.y), generator)
+        plain = slowed(plain, policy.family.shared, self.config.log_std_rate)
         return cosine(direction.vector, plain.vector, plain.curvature)
 
     def close(self) -> None:

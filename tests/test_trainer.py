@@ -53,7 +53,8 @@ def test_the_untruncated_kernel_learns_too(algorithm):
 
 
 def test_the_diagnostics_are_logged(tmp_path):
-    bqpg.train(small_config(run_dir=tmp_path, UAPG=True, env_name="Pendulum-v1"))
+    options = {"UAPG": True, "UAPG_rule": "paper", "fisher_kernel": "truncated"}
+    bqpg.train(small_config(run_dir=tmp_path, env_name="Pendulum-v1", **options))
     line = untimed(tmp_path)[-1]
     assert (line["iteration"], line["env_steps"], line["return_mean"]) == (3, 192, None)
     assert line["step_outcome"] == "accepted"
@@ -68,6 +69,16 @@ def test_the_diagnostics_are_logged(tmp_path):
     )
     assert all(math.isfinite(line[name]) for name in others)
     assert 1 == line["uapg_scale_min"] < line["uapg_scale_max"]
+
+
+def test_the_priors_and_the_radius_rules_diagnostics_are_logged(tmp_path):
+    bqpg.train(small_config(run_dir=tmp_path, UAPG=True, env_name="Pendulum-v1"))
+    first, *_, last = untimed(tmp_path)
+    assert first["gp_prior_share"] == 0 < last["gp_prior_share"]
+    assert 0 < last["gp_residual_weight"] < 1
+    reach = min(max(last["uapg_signal_to_noise"] / 4, 1 / 2**2), 1)
+    assert last["uapg_scale_min"] == last["uapg_scale_max"] == pytest.approx(math.sqrt(reach))
+    assert last["kl"] <= reach * bqpg.Config().max_kl
 
 
 def test_the_cosine_to_mc_is_one_for_a_multiple_of_mc(tmp_path):
