@@ -85,7 +85,8 @@ def test_the_tuned_smoke_size_gives_each_batch_the_runs_own_learner(tmp_path):
     trials.run(trial, tmp_path, None)
     run = data.Record.of_trial(trial, tmp_path)
     assert run.error is None
-    plain, bayesian, _ = run.rows()
+    plain, same, bayesian, _ = run.rows()
+    assert same["lambda"] == bayesian["lambda"]
     assert bayesian["ratio"][0] == pytest.approx(bayesian["gain"][0] / plain["gain"][0])
     _tuned_quality.draw([run], tmp_path)
     assert f"{bayesian['coverage']:.0%}" in (tmp_path / "tuned_gains.md").read_text()

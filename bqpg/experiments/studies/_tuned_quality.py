@@ -1,5 +1,6 @@
 """The part of `gradient_quality` that measures the tuned preset, and its calibration."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,35 +17,31 @@ from bqpg.experiments.trials import Trial, alone, train_or_resume
 TASKS = ("HalfCheetah", "Hopper", "Walker2d", "Ant")
 TIME_LIMIT = 1000
 LAMBDAS = (0.0, 0.5, 0.7, 0.85, 0.95)
-MC, BQ = "MC", "BQ"
+MC, SAME_LAMBDA, BQ = "MC", "MC at BQ's λ", "BQ"
 ARMS: dict[str, dict[str, Any]] = {
+    SAME_LAMBDA: {"pg_estimator": MC},
     BQ: {},
     "BQ, the paper's UAPG": {"UAPG": True, "UAPG_rule": "paper"},
 }
+STEPS = {"smoke": (6000,), "laptop": (40_000, 150_000), "paper": (40_000, 150_000, 500_000)}
 PLANS: dict[Size, dict[str, int]] = {
-    "smoke": {"steps": 6000, "chunk": 2000, "references": 3, "repeats": 3, "directions": 4},
-    "laptop": {
-        "steps": 150_000,
-        "chunk": 16_000,
-        "references": 48,
-        "repeats": 24,
-        "directions": 32,
-    },
-    "paper": {
-        "steps": 500_000,
-        "chunk": 16_000,
-        "references": 500,
-        "repeats": 96,
-        "directions": 64,
-    },
+    "smoke": {"chunk": 2000, "references": 3, "repeats": 3, "directions": 4},
+    "laptop": {"chunk": 16_000, "references": 48, "repeats": 24, "directions": 32},
+    "paper": {"chunk": 16_000, "references": 500, "repeats": 96, "directions": 64},
 }
 
 
 def trials(size: Size) -> list[Trial]:
     plan = PLANS[size]
-    seconds = 1.5e-4 * (plan["steps"] + plan["chunk"] * plan["references"]) + 1.5 * plan["repeats"]
+    seconds = 1.2e-4 * plan["chunk"] * plan["references"] + 1.5 * plan["repeats"]
     return [
-        Trial.computing({"task": task, "preset": "tuned"}, measure, seconds, task=task, **plan)
+        Trial.computing(
+            {"task": task, "preset": "tuned", "steps": steps},
+            measure,
+            seconds + 2e-4 * steps,
+            **(plan | {"task": task, "steps": steps}),
+        )
+        for steps in STEPS[size]
         for task in TASKS
     ]
 
@@ -63,37 +60,40 @@ def measure(
     axes = midrun.fisher_directions(frozen, directions)
 
     tuning = list(frozen.own_batches("tuning", max(2, repeats // 2)))
-    best = max(
-        ({"pg_estimator": MC, "tau": lam} for lam in LAMBDAS),
-        key=lambda arm: quality.gain(midrun.tried(frozen, tuning, axes, **arm).steps, truth),
-    )
-    batches, rows, basis = list(frozen.own_batches("estimates", repeats)), [], axes.double().numpy()
-    found = {
-        n: midrun.tried(frozen, batches, axes, **arm) for n, arm in ({MC: best} | ARMS).items()
+    own = frozen.config.tau
+    tried = {
+        lam: midrun.tried(frozen, tuning, axes, pg_estimator=MC, tau=lam)
+        for lam in sorted({*LAMBDAS, own})
     }
+    best = max(tried, key=lambda lam: quality.gain(tried[lam].steps, truth))
+    arms = {MC: {"pg_estimator": MC, "tau": best}} | ARMS
+    batches, rows, basis = list(frozen.own_batches("estimates", repeats)), [], axes.double().numpy()
+    found = {name: midrun.tried(frozen, batches, axes, **arm) for name, arm in arms.items()}
     for name, each in found.items():
         paired = np.stack([each.steps, found[MC].steps], axis=1)
         row = {
             "arm": name,
-            "lambda": best["tau"] if name == MC else frozen.config.tau,
+            "lambda": best if name == MC else own,
             "gain": quality.measured(quality.gain, each.steps, truth),
             "ratio": quality.measured(quality.gain_ratio, paired, truth),
             "bias": quality.measured(quality.bias, each.gradients, truth),
         }
         if name == BQ:
-            row |= quality.calibration(
-                each.gradients @ basis, each.variances, truth @ basis
-            )._asdict()
+            posterior = each.gradients @ basis, each.variances
+            row |= quality.calibration(*posterior, truth @ basis)._asdict()
+            # The GP is told only of GAE, so this is its coverage of what it could know.
+            targets_mean = tried[own].gradients @ basis
+            row["coverage_of_gae"] = quality.calibration(*posterior, targets_mean).coverage
         rows.append(row)
     return rows
 
 
 def draw(runs: Sequence[Record], folder: Path) -> None:
     figure, axes = figures.panels(len(runs), columns=4)
-    figure.set_size_inches(14, 3.2)
+    figure.set_size_inches(14, 3.2 * math.ceil(len(runs) / 4))
     table = []
     for panel, run in zip(axes, runs, strict=True):
-        task = run.labels["task"]
+        task = f"{run.labels['task']}, {run.labels['steps'] // 1000}k steps"
         if run.status != FINISHED:
             panel.set(title=f"{task}: {run.status}")
             table.append({"task": f"{task}: {run.status}"})
@@ -109,7 +109,7 @@ def _draw_calibration(panel: Any, task: str, row: dict[str, Any]) -> None:
     ranks = 1 + np.arange(len(row["actual"]))
     panel.plot(ranks, row["predicted"], label="predicted", **figures.style(0))
     panel.plot(ranks, row["actual"], "o", markersize=4, label="actual", color=figures.COLOURS[1])
-    panel.set(title=f"{task}: 90% intervals cover {row['coverage']:.0%}", yscale="log")
+    panel.set(title=f"{task}: {row['coverage']:.0%} covered", yscale="log")
     panel.set(xlabel="eigenvector of the Fisher matrix", ylabel="the gradient's error (RMS)")
     panel.legend(fontsize="small")
 
@@ -122,7 +122,8 @@ def _cells(rows: dict[str, dict[str, Any]]) -> dict[str, str]:
         "MC's best λ": f"{rows[MC]['lambda']:g}",
         "MC's gain": text(MC, "gain"),
         **{f"{name} ÷ MC": text(name, "ratio") for name in ARMS},
-        **{f"{name}'s bias": text(name, "bias") for name in (MC, BQ)},
+        **{f"bias: {name}": text(name, "bias") for name in (MC, SAME_LAMBDA, BQ)},
         "coverage": f"{rows[BQ]['coverage']:.0%}",
+        "coverage of GAE's mean": f"{rows[BQ]['coverage_of_gae']:.0%}",
         "reference's share": f"{rows[BQ]['reference_share']:.0%}",
     }
