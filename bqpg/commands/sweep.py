@@ -61,6 +61,11 @@ def main(words: Sequence[str]) -> None:
         rows = ranked(sweep, runner.entries)
         tables.write_csv(rows, root / RANKING)
     print(f"\n{tables.markdown(rows)}\nThis table: {root / RANKING}")
+    if outdated := [entry.folder.name for entry in runner.entries if entry.outdated]:
+        print(
+            f"The preset has changed since these trials began, and they kept its old values: "
+            f"{' '.join(outdated)}. To run every trial with today's, choose another --sweep_dir."
+        )
     failed = [entry for entry in runner.entries if entry.trial and entry.error()]
     if failed:
         raise RunFailed(f"{len(failed)} of the trials failed. The same command tries them again.")

@@ -39,7 +39,7 @@ def main(method: str, words: Sequence[str]) -> None:
     file, folder = typed.pop("config"), typed.pop("resume")
     from_file = read_mapping(file) if file else {}
     try:
-        from_file = settings.parsed(from_file)
+        from_file = settings.from_file(from_file)
     except BadInput as error:
         raise BadInput(f"in {file}: {error}") from None
     typed = settings.parsed(typed)

@@ -3,8 +3,9 @@
 import json
 import multiprocessing
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from bqpg.errors import BadInput, require
 from bqpg.settings.base import Settings
@@ -46,6 +47,17 @@ class RunSettings(Settings):
     num_threads: int = setting(
         0, "torch threads; 0 for torch's own choice", MACHINE, resumable=True, ge=0, le=1024
     )
+
+    @classmethod
+    def from_file(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a config file's parsed values.
+
+        A file with every setting of this class is a run's record, and must repeat that run. So a
+        setting that is newer than the file gets its default, and not the preset's value.
+        """
+        values = cls.parsed(values)
+        is_record = RunSettings.defaults().keys() <= values.keys()
+        return cls.layered(cls.defaults(), values) if is_record else values
 
     def check(self) -> None:
         require(

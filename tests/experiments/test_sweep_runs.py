@@ -11,6 +11,7 @@ from bqpg.experiments.folders import owning
 from bqpg.experiments.sweeps.file import read
 from bqpg.experiments.sweeps.ranking import ranked
 from bqpg.experiments.sweeps.runner import Runner
+from bqpg.presets import PRESETS
 from bqpg.runs import records
 from support.sweeping import GATED, ROOT, SMALL_RUN, gated_sweep, start_bqpg, sweep_file, until
 
@@ -55,6 +56,23 @@ def test_a_sweep_stopped_midway_finishes_with_no_trial_repeated_or_lost(tmp_path
         ("0002", 10),
         ("0001", 5),
     ]
+
+
+def test_a_sweep_keeps_its_trials_when_the_preset_changes(tmp_path, monkeypatch, capsys):
+    file, root = gated_sweep(tmp_path, [{"pay": 1}, {"pay": 2}, {"pay": 3}]), tmp_path / "out"
+    with monkeypatch.context() as earlier:
+        earlier.setitem(PRESETS["tuned"], "max_kl", 0.123)
+        assert sweep(file, root, "--count", 2) == 0
+    assert "has changed" not in capsys.readouterr().out
+    (root / "0002" / trials.OUTCOME).unlink()  # as when it is killed
+    done = stamps(root / "0001")
+
+    assert sweep(file, root) == 0
+    assert stamps(root / "0001") == done
+    assert [row["trials"] for row in ranking(root)] == ["0003", "0002", "0001"]
+    limits = [records.read_config(root / name)["max_kl"] for name in ("0002", "0003")]
+    assert limits == [0.123, PRESETS["tuned"]["max_kl"]]
+    assert "kept its old values: 0001 0002." in capsys.readouterr().out
 
 
 def test_a_failed_trial_is_listed_and_the_rest_run(tmp_path, capsys):

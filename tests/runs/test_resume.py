@@ -9,7 +9,7 @@ import torch
 import bqpg
 from bqpg import cli
 from bqpg.runs import records
-from support.runs import assert_same_run, small_config, untimed
+from support.runs import assert_identical, assert_same_run, learner_state, small_config, untimed
 from support.tasks import Counter
 
 MUJOCO = [name for name, spec in gymnasium.registry.items() if "mujoco" in str(spec.entry_point)]
@@ -48,6 +48,8 @@ def test_every_task_resumes_bit_for_bit(task, caplog):
         {"env_name": "Hopper-v5", "preset": "paper", "UAPG": True},
         {"env_name": "CartPole-v1", "preset": "paper", "pg_algorithm": "NPG", "pg_estimator": "MC"},
         {"fisher_kernel": "full", "critic": "linear", "eval_every": 1, "eval_episodes": 2},
+        {"env_name": "CartPole-v1", "pg_algorithm": "VanillaPG", "UAPG": True},  # with the prior
+        {"env_name": "Pendulum-v1", "pg_algorithm": "NPG", "UAPG": True, "recurrent": "GRU"},
         {"env_name": "Pendulum-v1", "recurrent": "LSTM", "pg_estimator": "MC", "num_workers": 2},
     ],
     ids=lambda changes: "-".join(map(str, changes.values())),
@@ -108,6 +110,27 @@ def test_resuming_a_finished_run_changes_nothing():
     before = {path: path.read_bytes() for path in Path("run").iterdir()}
     assert bqpg.resume("run") == first
     assert before == {path: path.read_bytes() for path in Path("run").iterdir()}
+
+
+def test_an_older_runs_config_repeats_it_whatever_the_preset_has_gained():
+    old = Path(__file__).parent / "format_1"
+    assert cli.main(["--config", str(old / "config.json"), "--iterations=1", "--run_dir=run"]) == 0
+    config = records.read_config(Path("run"))
+    assert (config["prior_mean"], config["critic_first"]) == ("zero", False)
+    assert untimed("run")[0]["return_mean"] == untimed(old)[0]["return_mean"]
+    assert untimed("run")[0]["kl"] == pytest.approx(untimed(old)[0]["kl"], rel=0.05)
+
+
+def test_a_format_1_folder_with_a_learned_prior_resumes_with_that_prior():
+    folder = Path(shutil.copytree(Path(__file__).parent / "format_1_prior", "run"))
+    history, before = records.read_metrics(folder), learner_state(folder)["estimator"]
+    bqpg.resume(folder, iterations=len(history) + 1)
+    *old, new = records.read_metrics(folder)
+    assert old == history
+    assert new["step_outcome"] == "accepted"
+    batches = learner_state(folder)["estimator"]["prior"]["history"]["entries"]
+    assert_identical(batches[:-1], before["prior"]["history"]["entries"][1:])
+    assert new["gp_prior_share"] == pytest.approx(0.646, abs=0.03)  # as if it had never stopped
 
 
 def test_a_format_1_folder_evaluates_and_resumes(capsys):

@@ -1,4 +1,4 @@
-"""The headline command on Hopper, beside MC and BQ with the same settings."""
+"""The headline command on Hopper, beside MC and BQ, and how active each of its parts is."""
 
 from pathlib import Path
 
@@ -10,7 +10,10 @@ from bqpg.experiments.data import Record, finished, group, headcount
 from bqpg.experiments.studies import ESTIMATORS, FIRST_SEED, Size
 from bqpg.experiments.trials import Trial
 
-ACTIVITY = ("step_cosine_to_mc", "gp_state_share", "gp_fisher_share", "uapg_cosine")
+ACTIVITY = (
+    *("step_cosine_to_mc", "gp_prior_share", "gp_residual_weight"),
+    *("gp_state_share", "uapg_scale_max"),
+)
 KEEP = ("env_steps", "return_mean", *ACTIVITY)
 SIZES = {"smoke": (1, 20_000), "laptop": (3, 1_000_000), "paper": (10, 1_000_000)}  # seeds, steps
 

@@ -13,7 +13,7 @@ from bqpg.experiments.data import Record, finished, group, headcount, select
 from bqpg.experiments.studies import ESTIMATORS, FIRST_SEED, Size
 from bqpg.experiments.trials import Trial
 
-KEEP = ("env_steps", "seconds", "return_mean")
+KEEP = ("env_steps", "return_mean")
 SMOOTH = 50_000  # steps in a trailing mean
 SECONDS = {"Hopper": 150, "Walker2d": 180, "HalfCheetah": 110, "Ant": 260}  # for 1M steps
 # The best of Tianshou's and sb3-contrib's TRPO, on the v3 tasks.
@@ -51,7 +51,7 @@ def _trial(task: str, name: str, index: int, steps: int, changes: dict[str, Any]
 
 
 def draw(runs: list[Record], folder: Path) -> None:
-    runs = [_smoothed(run) for run in runs]
+    runs = [_prepared(run) for run in runs]
     tasks = group([run for run in runs if run.labels["arm"] in ESTIMATORS], "task")
     figure, axes = figures.panels(2 * len(tasks), columns=len(tasks))
     figure.set_size_inches(14, 6)
@@ -60,38 +60,49 @@ def draw(runs: list[Record], folder: Path) -> None:
         figures.learning_curves(axes[index], arms, f"{task}-v5", smooth=1)
         figures.learning_curves(axes[len(tasks) + index], arms, x="seconds", smooth=1)
         axes[len(tasks) + index].legend().set_visible(False)
+        axes[len(tasks) + index].set(xlabel="wall time on a core of its own (s)")
     figures.save(figure, folder / "curves.png")
     rows = [_row(task, name, own) for task, own in tasks.items() for name in ESTIMATORS]
     tables.write_markdown(rows, folder / "returns.md")
     tables.write_markdown(_ablation(runs), folder / "ablation.md")
 
 
-def _smoothed(run: Record) -> Record:
-    """Smooth over the same number of steps, whatever the batch size."""
+def _prepared(run: Record) -> Record:
+    """Smooth the returns, and spread the run's CPU time evenly over its steps.
+
+    A trial has one thread, so that is its wall time without the waits for other jobs.
+    """
     if not run.length:
         return run
     window = max(1, SMOOTH // run.settings["batch_size"])
     returns = statistics.trailing_mean(run["return_mean"], window).tolist()
-    return dataclasses.replace(run, columns={**run.columns, "return_mean": returns})
+    seconds = (run.cpu_seconds * run["env_steps"] / run["env_steps"][-1]).tolist()
+    columns = {**run.columns, "return_mean": returns, "seconds": seconds}
+    return dataclasses.replace(run, columns=columns)
 
 
 def _row(task: str, name: str, runs: Sequence[Record]) -> dict[str, str]:
     arm = select(runs, arm=name)
     row = {"task": task, "estimator": name, "runs": headcount(arm)}
+    row |= dict.fromkeys(["training return", "less MC's"], "")
     goals = curves.finals(select(runs, arm="MC"), smooth=1)
     if not len(scores := curves.finals(arm, smooth=1)):
         return row
     row["training return"] = statistics.mean(scores).text()
+    if name != "MC" and len(goals):
+        lead = statistics.bootstrap([scores, goals], lambda ours, mc: ours.mean(-1) - mc.mean(-1))
+        row["less MC's"] = lead.text("+,.0f")
     evaluations = [run.summary["eval_return_mean"] for run in finished(arm)]
     row["evaluation return"] = statistics.mean(evaluations).text()
     row["published TRPO"] = f"{PUBLISHED[task]:,}"
+    row["seconds a run"] = f"{np.mean([run.cpu_seconds for run in finished(arm)]):.0f}"
     for x, title in (("env_steps", "steps"), ("seconds", "seconds")):
         row[f"{title} to MC's final return"] = _arrival(arm, x, goals.mean()) if len(goals) else ""
     return row
 
 
 def _arrival(runs: Sequence[Record], x: str, goal: float) -> str:
-    """Return where the mean curve first gets to `goal`, with every run at its own mean pace."""
+    """Return where the mean curve first gets to `goal`."""
     mean = curves.mean_curve(runs, "env_steps", "return_mean", smooth=1)
     if mean is None or not (there := np.flatnonzero(mean[1].value >= goal - 1e-6)).size:
         return "not reached"

@@ -25,6 +25,7 @@ FACTORS: dict[str, dict[str, tuple[Any, Any]]] = {
     "MC": {"tau": (0.75, 0.93), "max_kl": (0.015, 0.04), **COMMON, **SHARED},
     "BQ": {"tau": (0.5, 0.8), "max_kl": (0.02, 0.05), **COMMON, **SHARED},
 }
+UNUSED: dict[str, Any] = {"eval_episodes": 0, "compare_to_mc": False, "UAPG_rule": "paper"}
 
 
 def array(stream: np.random.Generator) -> np.ndarray:
@@ -54,9 +55,7 @@ def _config(name: str, task: str, seed: int, steps: int, levels: np.ndarray) -> 
     batch = chosen["batch_size"]  # the prior has the same samples and work a sample at either
     prior = {"prior_batches": 8192 // batch, "prior_steps": batch // 32}
     run = {"env_name": f"{task}-v5", "seed": seed, "total_steps": steps}
-    return Config(
-        **run, **ESTIMATORS[name], **chosen, **prior, eval_episodes=0, compare_to_mc=False
-    )
+    return Config(**run, **ESTIMATORS[name], **chosen, **prior, **UNUSED)
 
 
 def score(run: Record) -> float:

@@ -11,8 +11,9 @@ from bqpg.experiments.folders import write_whole
 from bqpg.experiments.sweeps import search
 from bqpg.experiments.sweeps.file import Sweep
 from bqpg.experiments.sweeps.search import Values
-from bqpg.experiments.trials import INTERRUPTED, Trial, read_outcome
+from bqpg.experiments.trials import INTERRUPTED, Trial, alone, read_outcome
 from bqpg.runs import records
+from bqpg.settings import RunSettings
 from bqpg.settings.files import read_mapping
 
 SWEEP, VALUES = "sweep.json", "values.json"
@@ -27,6 +28,7 @@ class Entry:
     values: Values
     trial: Trial | None
     refusal: str | None = None
+    outdated: bool = False  # it began under a preset that has changed since
 
     def summary(self) -> dict[str, object] | None:
         finished = self.trial and self.trial.is_finished(self.folder)
@@ -103,7 +105,17 @@ class Runner:
             settings = self.sweep.settings(values)
         except BadInput as error:
             return Entry(folder, values, None, str(error))
-        return Entry(folder, values, Trial.training({"trial": folder.name}, settings))
+        begun = _as_begun(settings, folder)
+        trial = Trial.training({"trial": folder.name}, begun)
+        return Entry(folder, values, trial, outdated=alone(begun) != alone(settings))
+
+
+def _as_begun(settings: RunSettings, folder: Path) -> RunSettings:
+    """Return the settings that a trial began with, since a release may change a preset."""
+    if not (folder / records.CONFIG).exists():
+        return settings
+    stored = read_outcome(folder).get("request") or records.read_config(folder)
+    return settings.stored(stored).updated(seed=settings.seed)  # −1 was stored as the drawn seed
 
 
 def _logged_as(metric: str, names: Container[str]) -> str:
