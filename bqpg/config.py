@@ -112,7 +112,9 @@ class Config(RunSettings):
     damping: float = setting(0.1, "added to the Fisher matrix's diagonal", UPDATE, ge=0)
     cg_iterations: int = setting(50, "conjugate-gradient steps", UPDATE, ge=1, le=100_000)
     max_kl: float = setting(0.01, "TRPO's trust region", UPDATE, gt=0)
-    log_std_rate: float = setting(1.0, "scales a natural step's change in log σ", UPDATE, ge=0)
+    log_std_rate: float = setting(
+        1.0, "scales log σ's part of a TRPO or normalised NPG step", UPDATE, ge=0, le=100
+    )
     backtracks: int = setting(10, "step lengths that TRPO tries", UPDATE, ge=1, le=1000)
     backtrack_ratio: float = setting(0.5, "each is this much of the last", UPDATE, gt=0, lt=1)
     accept_ratio: float = setting(0.1, "share of its predicted gain a step needs", UPDATE, ge=0)
@@ -138,6 +140,18 @@ class Config(RunSettings):
     @classmethod
     def preset_values(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
         return presets.values(cls.defaults(), given)
+
+    @classmethod
+    def implied(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Asking for a part of the paper's GP turns off what would overrule or break it."""
+        kernel, values = given.get("fisher_kernel", "flat"), {}
+        if kernel == "truncated":
+            values["prior_mean"] = "zero"
+        if kernel == "truncated" or "fisher_coefficient" in given:
+            values["fisher_scale"] = "adam"
+        if kernel != "flat" or given.get("gradient_units") == "alpha":
+            values["UAPG_rule"] = "paper"
+        return values
 
     @classmethod
     def layered(cls, *layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -168,6 +182,12 @@ class Config(RunSettings):
         require(
             not bayesian or self.fisher_kernel != "full" or self.damping > 0,
             "--fisher_kernel full inverts the Fisher matrix, so --damping must be above 0.",
+        )
+        require(
+            not (bayesian and self.fisher_kernel == "truncated")
+            or (self.prior_mean, self.fisher_scale) == ("zero", "adam"),
+            "--prior_mean learned and --fisher_scale evidence need --fisher_kernel flat or full: "
+            "the truncated one can weight the residual by far more than 1.",
         )
         require(
             not (self.UAPG_flag and self.UAPG_rule == "radius" and self.gradient_units == "alpha"),
@@ -228,9 +248,9 @@ class Config(RunSettings):
             "--svd_low_rank times the policy's parameters": rank * parameters,
         }
         if self.learns_prior:
-            name = "--prior_batches times --batch_size times the policy's layer sizes"
+            name = "with --prior_mean learned, --prior_batches times --batch_size times layer sizes"
             products[name] = self.prior_batches * self.batch_size * activations
-            name = "--batch_size times the sum of --prior_sizes"
+            name = "with --prior_mean learned, --batch_size times the sum of --prior_sizes"
             products[name] = self.batch_size * sum(self.prior_sizes)
         for name, product in products.items():
             require(product <= MAX_BLOCK, f"{name} is {product:,}; the limit is {MAX_BLOCK:,}.")

@@ -19,6 +19,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "observation_clip": 10.0,
         "init": "orthogonal",
         "log_std": -0.5,
+        "tau": 0.7,
         "advantage_flag": True,
         "bootstrap_timeouts": True,
         "critic": "mlp",
@@ -27,16 +28,19 @@ PRESETS: dict[str, dict[str, Any]] = {
         "critic_lr": 2e-3,
         "prior_mean": "learned",
         "fisher_kernel": "flat",
+        "fisher_scale": "evidence",
         "svd_low_rank": 16,
         "fisher_coefficient": 2.5e-4,
         "state_coefficient": 0.01,
         "gp_lr": 3e-3,
         "gradient_units": "mc",
+        "UAPG_rule": "radius",
         "UAPG_epsilon": 2.0,
         "svd_warm_start": True,
         "compare_to_mc": True,
         "weight_decay": 0.0,
         "npg_step": "normalised",
+        "damping": 0.05,
         "cg_iterations": 15,
         "max_kl": 0.04,
         "log_std_rate": 0.2,
@@ -45,10 +49,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "paper": {"iterations": 1000},
 }
-TUNED_ESTIMATORS: dict[str, dict[str, Any]] = {
-    "MC": {"tau": 0.85, "damping": 0.1},
-    "BQ": {"tau": 0.7, "damping": 0.05},
-}
+TUNED_MC = {"tau": 0.85, "damping": 0.1}
 TUNED_LR = {"VanillaPG": 3e-3, "NPG": 0.02}
 TUNED_TASKS: dict[str, dict[str, Any]] = {
     "Swimmer": {"gamma": 0.9999},  # its strokes pay off over hundreds of steps (as in the RL Zoo)
@@ -81,30 +82,25 @@ def values(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, A
     chosen = {**defaults, **preset, **given}
     stem = chosen["env_name"].strip().lower().partition("-v")[0]
     task = next((name for name in PAPER_TASKS if name.lower() == stem), "")
-    specific = _paper(task, chosen) if chosen["preset"] == "paper" else _tuned(task, chosen, given)
-    return preset | specific
+    return preset | (_paper if chosen["preset"] == "paper" else _tuned)(task, chosen)
 
 
-def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _tuned(task: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
     normalised = chosen["pg_algorithm"] != "VanillaPG" and chosen["npg_step"] == "normalised"
-    # The evidence would overrule a given c₂, and the truncated kernel breaks down at a large one.
-    by_hand = "fisher_coefficient" in given or chosen["fisher_kernel"] == "truncated"
-    calibrated = (chosen["fisher_kernel"], chosen["gradient_units"]) == ("flat", "mc")
     return {
-        **TUNED_ESTIMATORS[chosen["pg_estimator"]],
-        "UAPG_rule": "radius" if calibrated else "paper",
+        **(TUNED_MC if chosen["pg_estimator"] == "MC" else {}),
         "lr": TUNED_LR["NPG" if normalised else "VanillaPG"],
-        "fisher_scale": "adam" if by_hand else "evidence",
         **TUNED_TASKS.get(task, {}),
     }
 
 
 def _paper(task: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    kernel = {"fisher_kernel": "flat"} if chosen["prior_mean"] == "learned" else {}
     if not task:
-        return {}
+        return kernel
     row, vanilla = PAPER_TASKS[task], chosen["pg_algorithm"] == "VanillaPG"
     lr = row.vanilla_lr if vanilla else row.natural_lr
     if task == "HumanoidStandup" and not vanilla and chosen["pg_estimator"] == "MC":
         lr = PAPER_STANDUP_MC_NPG_LR
     rank = row.vanilla_rank if vanilla else row.natural_rank
-    return {"advantage_flag": row.advantage_flag, "svd_low_rank": rank, "lr": lr}
+    return {"advantage_flag": row.advantage_flag, "svd_low_rank": rank, "lr": lr, **kernel}

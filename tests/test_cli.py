@@ -131,3 +131,6 @@ def test_a_file_that_overrules_the_presets_choice_is_pointed_out(tmp_path, caplo
     assert not caplog.text
     assert cli.main(["--config=c.yaml", *small_flags(pg_algorithm="VanillaPG")]) == 0
     assert "c.yaml fixes lr, which" in caplog.text
+    (tmp_path / "c.yaml").write_text("fisher_scale: evidence\nfisher_coefficient: 0.1\n")
+    assert cli.main(["--config=c.yaml", *small_flags(fisher_coefficient=1)]) == 0
+    assert "c.yaml fixes fisher_scale, which" in caplog.text

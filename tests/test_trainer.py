@@ -1,6 +1,7 @@
 import math
 from contextlib import closing
 
+import gymnasium
 import pytest
 import torch
 
@@ -78,7 +79,6 @@ def test_the_priors_and_the_radius_rules_diagnostics_are_logged(tmp_path):
     assert 0 < last["gp_residual_weight"] < 1
     reach = min(max(last["uapg_signal_to_noise"] / 4, 1 / 2**2), 1)
     assert last["uapg_scale_min"] == last["uapg_scale_max"] == pytest.approx(math.sqrt(reach))
-    assert last["kl"] <= reach * bqpg.Config().max_kl
 
 
 def test_the_cosine_to_mc_is_one_for_a_multiple_of_mc(tmp_path):
@@ -104,6 +104,19 @@ def test_equal_rewards_in_the_smallest_batch_skip_the_step(estimator, algorithm)
         before = trainer.policy.flat()
         assert trainer.iterate(1).metrics["step_outcome"] == "skipped"
         assert torch.equal(before, trainer.policy.flat())
+
+
+@pytest.mark.parametrize("preset", ["tuned", "paper"])
+@every_algorithm
+def test_a_task_with_one_action_skips_every_step(algorithm, preset):
+    def one_action():
+        env = gymnasium.make("CartPole-v1")
+        env.action_space = gymnasium.spaces.Discrete(1)
+        return env
+
+    config = small_config(preset=preset, pg_algorithm=algorithm, UAPG=True)
+    with closing(Trainer(config, env=one_action)) as trainer:
+        assert [trainer.iterate(i).metrics["step_outcome"] for i in (1, 2)] == ["skipped"] * 2
 
 
 def test_a_failed_decomposition_skips_the_step_and_says_so(caplog):

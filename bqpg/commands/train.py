@@ -46,6 +46,7 @@ def main(method: str, words: Sequence[str]) -> None:
     given = settings.layered(from_file, typed)
     before, after = settings.preset_values(from_file), settings.preset_values(given)
     changed = {name for name in {*before, *after} if before.get(name) != after.get(name)}
+    changed |= {name for name, value in settings.implied(typed).items() if given.get(name) != value}
     if shadowed := sorted(changed.intersection(from_file).difference(typed, settings.rivals)):
         logging.getLogger("bqpg").warning(
             "%s fixes %s, which your flags would otherwise have changed.", file, ", ".join(shadowed)

@@ -11,7 +11,7 @@ class Targets:
     """Each is (n,), in float64."""
 
     y: Tensor  # what weights the scores: returns, or advantages that may be standardised
-    values: Tensor  # the critic's, before it saw this batch
+    values: Tensor  # the critic's; with --critic_first, after it was fitted to this batch
     returns: Tensor  # discounted, and bootstrapped where a segment stops short
     advantages: Tensor  # GAE, in the rewards' units
     unit: float = 1.0  # what y gains when an advantage gains one

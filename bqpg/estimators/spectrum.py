@@ -32,7 +32,7 @@ class Spectrum(Stateful):
     def eigh(self, matrix: LinearOperator, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Return the top eigenpairs. A known basis stands in for a sketch with no iterations."""
         known = isinstance(matrix, Operator) and not self.power_iterations
-        if known and matrix.leading is not None:
+        if known and matrix.leading is not None and matrix.leading.numel():
             values, rotation = torch.linalg.eigh(matrix.form(matrix.leading).double())
             return values.flip(0).to(matrix.like), matrix.leading @ rotation.flip(1).to(matrix.like)
         values, vectors = fast_svd.eigh(matrix, **self._options(matrix, generator))

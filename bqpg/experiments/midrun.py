@@ -12,6 +12,7 @@ import fast_svd
 from bqpg.batch import Batch
 from bqpg.experiments.frozen import FrozenPolicy
 from bqpg.seeding import torch_stream
+from bqpg.updates.direction import slowed
 
 
 class Trials(NamedTuple):
@@ -54,6 +55,7 @@ def _each(
             direction = trainer.solver.solve(policy, estimate, generator)
             if trainer.uapg:
                 direction = trainer.uapg.rescale(direction, estimate, generator)
+            direction = slowed(direction, policy.family.shared, trainer.config.log_std_rate)
             spread = (
                 0 * directions if estimate.covariance is None else estimate.covariance @ directions
             )

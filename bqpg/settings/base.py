@@ -21,12 +21,18 @@ class Settings:
 
     def __init__(self, **given: Any) -> None:
         given = self.parsed(given)
-        for name, value in self.layered(self.defaults(), self.preset_values(given), given).items():
+        below = self.defaults(), self.preset_values(given), self.implied(given)
+        for name, value in self.layered(*below, given).items():
             object.__setattr__(self, name, value)
         self.check()
 
     @classmethod
     def preset_values(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {}
+
+    @classmethod
+    def implied(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return values that follow from the given ones, unless they are given too."""
         return {}
 
     def check(self) -> None:
@@ -75,4 +81,6 @@ class Settings:
 
     def updated(self, **changes: Any) -> Self:
         """Return a copy with some values changed. Presets are not consulted again."""
-        return type(self)(**self.layered(self.as_dict(), self.parsed(changes)))
+        now, changes = self.as_dict(), self.parsed(changes)
+        implied = self.implied({k: v for k, v in changes.items() if v != now[k]})
+        return type(self)(**self.layered(now, implied, changes))

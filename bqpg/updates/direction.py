@@ -33,7 +33,7 @@ class Solver(Stateful):
 
 @dataclass
 class NaturalSolver(Solver):
-    """d = (G + damping·I)⁻¹g (Kakade, 2002)."""
+    """d = (G + damping·I)⁻¹g (Kakade, 2001)."""
 
     damping: float
     iterations: int

@@ -74,7 +74,7 @@ class UncertaintyAware(Stateful):
 
 
 class UncertainRadius(UncertaintyAware):
-    """The trust region shrinks with the signal-to-noise ratio; the step, at most `limit`-fold."""
+    """The KL that a step aims at shrinks with the signal-to-noise ratio, at most limit²-fold."""
 
     def rescale(
         self, direction: Direction, estimate: Estimate, generator: torch.Generator

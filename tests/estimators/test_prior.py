@@ -147,15 +147,15 @@ def test_the_flat_form_is_the_full_ones_limit():
     assert gaps[1] < min(0.05, gaps[0] / 3)
 
 
-@pytest.mark.parametrize("form", ["flat", "full"])
-def test_a_wrong_prior_is_overruled(form):
+@pytest.mark.parametrize(("form", "rank"), [("flat", 5), ("flat", 2), ("full", 5)])
+def test_a_wrong_prior_is_overruled(form, rank):
     errors, weights = [], []
     for count in (200, 50_000):
         estimator = quadrature(2, form, steps=300)
         for seed in (1, 2):  # teach it the opposite of the truth
             policy, rewards = bandit(5000, seed)
             estimate(estimator, policy, -rewards)
-        estimator.evidence = Evidence()
+        estimator.evidence, estimator.spectrum.rank = Evidence(), rank
         found = estimate(estimator, *bandit(count, 3))
         policy, mean = bandit(1000, 4)[0], estimator.prior.mean
         h = mean.scale * mean.heads(policy.inputs[0]).weights

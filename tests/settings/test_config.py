@@ -142,3 +142,27 @@ def test_configs_share_nothing_that_can_change():
 def test_naming_a_device_drops_an_earlier_gpu_id():
     assert Config(gpu_id=1).updated(device="cpu") == Config()
     assert Config(device="cuda").updated(gpu_id=1).gpu_id == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "wanted"),
+    [
+        ({}, ("learned", "evidence", "radius")),
+        ({"fisher_kernel": "truncated"}, ("zero", "adam", "paper")),
+        ({"fisher_kernel": "full"}, ("learned", "evidence", "paper")),
+        ({"fisher_coefficient": 0.1}, ("learned", "adam", "radius")),
+        ({"gradient_units": "alpha"}, ("learned", "evidence", "paper")),
+        ({"fisher_kernel": "full", "UAPG_rule": "radius"}, ("learned", "evidence", "radius")),
+    ],
+)
+def test_a_part_of_the_papers_gp_turns_off_what_would_overrule_it(changes, wanted):
+    config = Config(UAPG=True, **changes)
+    assert (config.prior_mean, config.fisher_scale, config.UAPG_rule) == wanted
+    assert Config(UAPG=True).updated(**changes) == config
+    assert config.updated(fisher_kernel=config.fisher_kernel) == config
+
+
+def test_a_learned_prior_never_meets_the_truncated_kernel():
+    assert Config(preset="paper", prior_mean="learned").fisher_kernel == "flat"
+    with pytest.raises(BadInput, match="need --fisher_kernel flat or full"):
+        Config(prior_mean="learned", fisher_kernel="truncated")

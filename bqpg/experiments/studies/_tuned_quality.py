@@ -13,13 +13,14 @@ from bqpg.experiments.data import FINISHED, Record
 from bqpg.experiments.statistics import Estimate
 from bqpg.experiments.studies import FIRST_SEED, Size
 from bqpg.experiments.trials import Trial, alone, train_or_resume
+from bqpg.presets import TUNED_MC
 
 TASKS = ("HalfCheetah", "Hopper", "Walker2d", "Ant")
 TIME_LIMIT = 1000
 LAMBDAS = (0.0, 0.5, 0.7, 0.85, 0.95)
-MC, SAME_LAMBDA, BQ = "MC", "MC at BQ's λ", "BQ"
+MC, ALIKE, BQ = "MC", "MC as BQ is set", "BQ"
 ARMS: dict[str, dict[str, Any]] = {
-    SAME_LAMBDA: {"pg_estimator": MC},
+    ALIKE: {"pg_estimator": MC},  # with BQ's λ and damping
     BQ: {},
     "BQ, the paper's UAPG": {"UAPG": True, "UAPG_rule": "paper"},
 }
@@ -60,13 +61,13 @@ def measure(
     axes = midrun.fisher_directions(frozen, directions)
 
     tuning = list(frozen.own_batches("tuning", max(2, repeats // 2)))
-    own = frozen.config.tau
+    own, plain = frozen.config.tau, {"pg_estimator": MC, **TUNED_MC}
     tried = {
-        lam: midrun.tried(frozen, tuning, axes, pg_estimator=MC, tau=lam)
+        lam: midrun.tried(frozen, tuning, axes, **plain | {"tau": lam})
         for lam in sorted({*LAMBDAS, own})
     }
     best = max(tried, key=lambda lam: quality.gain(tried[lam].steps, truth))
-    arms = {MC: {"pg_estimator": MC, "tau": best}} | ARMS
+    arms = {MC: plain | {"tau": best}} | ARMS
     batches, rows, basis = list(frozen.own_batches("estimates", repeats)), [], axes.double().numpy()
     found = {name: midrun.tried(frozen, batches, axes, **arm) for name, arm in arms.items()}
     for name, each in found.items():
@@ -122,7 +123,7 @@ def _cells(rows: dict[str, dict[str, Any]]) -> dict[str, str]:
         "MC's best λ": f"{rows[MC]['lambda']:g}",
         "MC's gain": text(MC, "gain"),
         **{f"{name} ÷ MC": text(name, "ratio") for name in ARMS},
-        **{f"bias: {name}": text(name, "bias") for name in (MC, SAME_LAMBDA, BQ)},
+        **{f"bias: {name}": text(name, "bias") for name in (MC, ALIKE, BQ)},
         "coverage": f"{rows[BQ]['coverage']:.0%}",
         "coverage of GAE's mean": f"{rows[BQ]['coverage_of_gae']:.0%}",
         "reference's share": f"{rows[BQ]['reference_share']:.0%}",
