@@ -19,7 +19,7 @@ from tqdm import trange
 from benchmarks.harness import Figure, ratios, report
 from bqpg.settings.run import usable_cores
 
-SAMPLES, ROUNDS = 15_000, 5
+SAMPLES, ROUNDS = 15_000, {"Hopper-v5": 11, "Humanoid-v5": 5}
 SB3_VECTORS = [("DummyVecEnv", n) for n in (8, 24, 60)] + [("SubprocVecEnv", n) for n in (2, 8, 24)]
 
 Times = tuple[float, float]  # seconds of rollout, and of update
@@ -125,7 +125,7 @@ def race(task: str, **ours: dict[str, Any]) -> tuple[dict[str, np.ndarray], dict
         contenders = {"sb3": stack.enter_context(apart(Theirs, task=task))}
         for name, changes in ours.items():
             contenders[name] = stack.enter_context(apart(Ours, task=task, **changes))
-        turns = trange(ROUNDS + 1, desc=task)  # the first is a warm-up
+        turns = trange(ROUNDS[task] + 1, desc=task)  # the first is a warm-up
         rounds = [[call("iterate") for call in contenders.values()] for _ in turns]
         facts = {name: call("peak_megabytes") for name, call in contenders.items()}
         facts["settings"] = contenders["sb3"]("describe")

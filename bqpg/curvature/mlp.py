@@ -184,10 +184,8 @@ class MLPJacobian:
 
     def _push_block(self, weights: list[Tensor], deltas: list[Tensor], rows: slice) -> Tensor:
         """Return Σ over layers of δᵀVx, (c, k, r)."""
-        terms = [
-            delta @ (inputs[rows] @ weight).unflatten(1, (-1, delta.shape[2])).mT
-            for inputs, weight, delta in zip(self._augmented, weights, deltas, strict=True)
-        ]
+        layers = zip(self._augmented, weights, deltas, strict=True)
+        terms = [_push_layer(inputs[rows], weight, delta) for inputs, weight, delta in layers]
         return torch.stack(terms).sum(0).mT
 
     def _pull_block(
@@ -195,5 +193,28 @@ class MLPJacobian:
     ) -> None:
         """Add Σ over samples of (wδ)xᵀ to each layer's total, for weights (c, k, r)."""
         for total, inputs, delta in zip(totals, self._augmented, deltas, strict=True):
-            spread = weights * delta if delta.shape[1] == 1 else weights @ delta
-            total.addmm_(inputs[rows].mT, spread.flatten(1))
+            _pull_layer(total, inputs[rows], weights, delta)
+
+
+# One layer of a wide block: inputs (c, d) and deltas (c, r, w). The temporary is (c, k·w), unless
+# the outer products themselves are smaller, as in a first layer with few inputs.
+
+
+def _push_layer(inputs: Tensor, weight: Tensor, delta: Tensor) -> Tensor:
+    """Return δᵀVx, (c, r, k), for V laid out as (d, k·w)."""
+    _, cotangents, width = delta.shape
+    if cotangents == 1 and len(weight) * width < weight.shape[1]:
+        by_column = weight.unflatten(1, (-1, width)).mT.flatten(0, 1)
+        return ((inputs[..., None] * delta).flatten(1) @ by_column)[:, None]
+    return delta @ (inputs @ weight).unflatten(1, (-1, width)).mT
+
+
+def _pull_layer(total: Tensor, inputs: Tensor, weights: Tensor, delta: Tensor) -> None:
+    _, cotangents, width = delta.shape
+    if cotangents == 1 and len(total) * width < total.shape[1]:
+        by_column = weights[..., 0].mT @ (inputs[..., None] * delta).flatten(1)
+        total.unflatten(1, (-1, width)).add_(by_column.unflatten(1, (-1, width)).transpose(0, 1))
+    else:
+        total.addmm_(
+            inputs.mT, (weights * delta if cotangents == 1 else weights @ delta).flatten(1)
+        )

@@ -19,7 +19,7 @@ def test_products_match_dense_matrices(family, fast, dtype, tolerance, monkeypat
     assert isinstance(policy.jacobian, mlp.MLPJacobian if fast else FunctionJacobian)
     U, G = dense.scores(policy), dense.fisher(policy, 0.1)
     for operator, matrix in ((policy.scores, U), (policy.scores.mT, U.T), (policy.fisher(0.1), G)):
-        for shape in ((), (2,), (11,)):
+        for shape in ((), (2,), (4,), (11,)):  # a block is multiplied in one of three ways
             block = torch.randn(matrix.shape[1], *shape, dtype=dtype)
             assert relative_error(operator @ block, matrix @ block.double()) < tolerance
     form = policy.fisher(0.1).form(block)
