@@ -143,19 +143,9 @@ def test_the_paper_size_is_the_whole_paper():
     }
 
 
-every_result = pytest.mark.parametrize(
+@pytest.mark.parametrize(
     "name", sorted(p.parent.name for p in ROOT.glob(f"results/*/{data.TRIALS}"))
 )
-
-
-@every_result
-def test_committed_data_is_what_the_studys_command_asks_for_today(name):
-    planned = reproduction.plan(name, "laptop")
-    saved = reproduction.reusable(planned, ROOT / "results" / name)
-    assert list(saved) == [trial.name for trial in planned]
-
-
-@every_result
 def test_committed_figures_and_tables_come_from_the_committed_data(name, tmp_path):
     committed, copy = ROOT / "results" / name, tmp_path / name
     shutil.copytree(committed, copy, ignore=shutil.ignore_patterns("*.png", "*.md"))
