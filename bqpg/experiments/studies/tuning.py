@@ -1,9 +1,11 @@
 """The search behind the `tuned` preset, with as many trials for MC as for BQ.
 
-Each factor has two levels. Eight runs a task form an orthogonal array, so that every run counts
-towards the effect of every factor.
+In the short runs each factor has two levels, and eight runs a task form an orthogonal array, so that
+every run counts towards the effect of every factor. Short runs favour large, noisy steps, so longer
+ones then choose the batch size and the KL limit.
 """
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from bqpg.config import Config
 from bqpg.experiments import statistics, tables
-from bqpg.experiments.data import Record, finished, group, headcount
+from bqpg.experiments.data import Record, finished, group, headcount, select
 from bqpg.experiments.studies import ESTIMATORS, Size
 from bqpg.experiments.trials import Trial
 
@@ -26,6 +28,10 @@ FACTORS: dict[str, dict[str, tuple[Any, Any]]] = {
     "BQ": {"tau": (0.5, 0.8), "max_kl": (0.02, 0.05), **COMMON, **SHARED},
 }
 UNUSED: dict[str, Any] = {"eval_episodes": 0, "compare_to_mc": False, "UAPG_rule": "paper"}
+LONG_STEPS = {"smoke": 4096, "laptop": 700_000, "paper": 1_000_000}
+LONG_TAU = {"MC": 0.92, "UAPG": 0.9}
+CANDIDATES = ((4096, 0.04), (4096, 0.02), (2048, 0.015))  # batch size, KL limit
+LONG_SEED = 50
 
 
 def array(stream: np.random.Generator) -> np.ndarray:
@@ -35,6 +41,24 @@ def array(stream: np.random.Generator) -> np.ndarray:
 
 
 def trials(size: Size) -> list[Trial]:
+    return _short_trials(size) + _long_trials(size)
+
+
+def _long_trials(size: Size) -> list[Trial]:
+    steps = LONG_STEPS[size]
+    planned = []
+    for seed, (batch, kl), name, task in product(
+        range(LONG_SEED, LONG_SEED + SIZES[size][0]), CANDIDATES, reversed(LONG_TAU), TASKS
+    ):
+        chosen = {"seed": seed, "batch_size": batch, "max_kl": kl}
+        run = {"env_name": f"{task}-v5", "total_steps": steps, "compare_to_mc": False}
+        config = Config(**run, **ESTIMATORS[name], **chosen, tau=LONG_TAU[name])
+        labels = {"estimator": name, "task": task, "length": "long", **chosen}
+        planned.append(Trial.training(labels, config, seconds=steps * 1.5e-4))
+    return planned
+
+
+def _short_trials(size: Size) -> list[Trial]:
     arrays, steps = SIZES[size]
     stream = np.random.default_rng(0)
     levels = {task: np.concatenate([array(stream) for _ in range(arrays)]) for task in TASKS}
@@ -65,6 +89,22 @@ def score(run: Record) -> float:
 
 
 def draw(runs: list[Record], folder: Path) -> None:
+    _draw_effects([run for run in runs if "length" not in run.labels], folder)
+    _draw_candidates(select(runs, length="long"), folder)
+
+
+def _draw_candidates(runs: list[Record], folder: Path) -> None:
+    rows = []
+    for name, (batch, kl) in product(LONG_TAU, CANDIDATES):
+        arm = select(runs, estimator=name, batch_size=batch, max_kl=kl)
+        row = {"estimator": name, "batch": str(batch), "KL": str(kl), "runs": headcount(arm)}
+        for task, own in group(finished(arm), "task").items():
+            row[task] = statistics.mean(list(map(score, own))).text()
+        rows.append(row)
+    tables.write_markdown(rows, folder / "candidates.md")
+
+
+def _draw_effects(runs: list[Record], folder: Path) -> None:
     scored = [run for run in finished(runs) if np.isfinite(score(run))]
     by_task = {task: np.mean(list(map(score, own))) for task, own in group(scored, "task").items()}
     rows = []
