@@ -12,14 +12,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "env_name": "Hopper-v5",
         "pg_algorithm": "TRPO",
         "total_steps": 1_000_000,
-        "batch_size": 2048,
+        "batch_size": 4096,
         "num_envs": 16,
         "whole_episodes": False,
         "clip_actions": True,
         "observation_clip": 10.0,
         "init": "orthogonal",
         "log_std": -0.5,
-        "tau": 0.7,
+        "tau": 0.9,
         "advantage_flag": True,
         "bootstrap_timeouts": True,
         "critic": "mlp",
@@ -49,7 +49,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "paper": {"iterations": 1000},
 }
-TUNED_MC = {"tau": 0.85, "damping": 0.1}
+TUNED_MC = {"tau": 0.92, "damping": 0.1}
 TUNED_LR = {"VanillaPG": 3e-3, "NPG": 0.02}
 TUNED_TASKS: dict[str, dict[str, Any]] = {
     "Swimmer": {"gamma": 0.9999},  # its strokes pay off over hundreds of steps (as in the RL Zoo)

@@ -17,14 +17,14 @@ from bqpg.presets import TUNED_MC
 
 TASKS = ("HalfCheetah", "Hopper", "Walker2d", "Ant")
 TIME_LIMIT = 1000
-LAMBDAS = (0.0, 0.5, 0.7, 0.85, 0.95)
+LAMBDAS = (0.0, 0.5, 0.7, 0.8, 0.95)
 MC, ALIKE, BQ = "MC", "MC as BQ is set", "BQ"
 ARMS: dict[str, dict[str, Any]] = {
     ALIKE: {"pg_estimator": MC},  # with BQ's λ and damping
     BQ: {},
     "BQ, the paper's UAPG": {"UAPG": True, "UAPG_rule": "paper"},
 }
-STEPS = {"smoke": (6000,), "laptop": (40_000, 150_000), "paper": (40_000, 150_000, 500_000)}
+STEPS = {"smoke": (6000,), "laptop": (150_000,), "paper": (40_000, 150_000, 500_000)}
 PLANS: dict[Size, dict[str, int]] = {
     "smoke": {"chunk": 2000, "references": 3, "repeats": 3, "directions": 4},
     "laptop": {"chunk": 16_000, "references": 48, "repeats": 24, "directions": 32},

@@ -1,8 +1,8 @@
 """The search behind the `tuned` preset, with as many trials for MC as for BQ.
 
-In the short runs each factor has two levels, and eight runs a task form an orthogonal array, so that
-every run counts towards the effect of every factor. Short runs favour large, noisy steps, so longer
-ones then choose the batch size and the KL limit.
+In the short runs each factor has two levels, and eight runs a task form an orthogonal array, so
+that every run counts towards the effect of every factor. Short runs favour large, noisy steps, so
+longer ones then try a larger batch and λ, at two KL limits.
 """
 
 from itertools import product
@@ -30,7 +30,7 @@ FACTORS: dict[str, dict[str, tuple[Any, Any]]] = {
 UNUSED: dict[str, Any] = {"eval_episodes": 0, "compare_to_mc": False, "UAPG_rule": "paper"}
 LONG_STEPS = {"smoke": 4096, "laptop": 700_000, "paper": 1_000_000}
 LONG_TAU = {"MC": 0.92, "UAPG": 0.9}
-CANDIDATES = ((4096, 0.04), (4096, 0.02), (2048, 0.015))  # batch size, KL limit
+CANDIDATES = ((4096, 0.04), (4096, 0.02))  # batch size, KL limit
 LONG_SEED = 50
 
 
