@@ -1,9 +1,9 @@
 """Fit one critic on rollouts that are sharded over processes.
 
-    torchrun --nproc-per-node 2 --master-addr 127.0.0.1 examples/sharded_critic.py
+    torchrun --nproc-per-node 2 --master-addr 127.0.0.1 -m examples.sharded_critic
 
 Each process plays its own CartPole episodes with a random policy, and keeps them to itself. Only
-gradients travel. With plain `python` it runs alone.
+gradients travel. With plain `python -m` it runs alone.
 """
 
 import gymnasium

@@ -14,6 +14,7 @@ parameters:
     value: 300000
   pg_estimator:
     value: BQ
+  # Setting this turns off the tuned preset's `--fisher_scale evidence`, so no trial is the default.
   fisher_coefficient:
     distribution: log_uniform_values
     min: 1.0e-5
