@@ -104,7 +104,9 @@ class Config(RunSettings):
     prior_steps: int = setting(64, "its Adam steps an iteration", PRIOR, ge=1, le=1000)
     prior_lr: float = setting(2e-3, "their rate", PRIOR, ge=0, le=1)
 
-    lr: float = setting(7e-4, "step size of VanillaPG and NPG", UPDATE, ge=0)
+    lr: float = setting(
+        7e-4, "step size of VanillaPG and NPG; a preset sets it by update and task", UPDATE, ge=0
+    )
     weight_decay: float = setting(1e-3, "of Adam on the policy", UPDATE, ge=0)
     npg_step: Literal["adam", "normalised"] = setting(
         "adam", "NPG gives its direction to Adam, or steps so that ΔθᵀGΔθ = lr", UPDATE

@@ -15,7 +15,8 @@ from bqpg.experiments.trials import INTERRUPTED, OUTCOME, read_outcome
 from bqpg.runs import records
 from bqpg.settings.files import read_mapping
 
-METHOD = "method"  # treated as one more setting
+METHOD, PARTS = "method", "own_parts"  # treated as two more settings
+DEFINING = {"preset", "pg_estimator", "pg_algorithm", "UAPG_flag"}  # these split across tasks too
 INCIDENTAL = {"seed", "env_name", "run_dir", "output_directory"}
 
 
@@ -29,10 +30,11 @@ def read(folders: Sequence[Path], group_by: Sequence[str] = ()) -> list[Record]:
         paths |= dict.fromkeys(found)
     runs = [_record(path) for path in paths]
     known = list(dict.fromkeys(name for run in runs for name in run.settings))
+    group_by = [f"{name}_flag" if f"{name}_flag" in known else name for name in group_by]
     for name in group_by:
         require(name in known, f"--group_by {name} is not a setting.{suggestion(name, known)}")
     by_method = data.group(runs, METHOD)
-    several = [METHOD] if len(by_method) > 1 else []
+    several = [name for name in (METHOD, PARTS) if _varies(runs, name)]
     names = {m: list(group_by) or several + _differing(each) for m, each in by_method.items()}
     return [_labelled(run, names[run.labels[METHOD]]) for run in runs]
 
@@ -64,10 +66,12 @@ def counted_by(runs: Sequence[Record], y: str) -> list[Record]:
 
 
 def _record(folder: Path) -> Record:
-    method = str(read_mapping(folder / records.PROVENANCE).get(METHOD))
+    origin = read_mapping(folder / records.PROVENANCE)
+    method = str(origin.get(METHOD))
+    parts = "+".join(part for part in origin.get("parts", []) if part != "env") or None
     # A run from before a setting existed had its default.
     defaults = methods.load(method, "settings").defaults()
-    settings = {METHOD: method} | _listed(defaults) | records.read_config(folder)
+    settings = {METHOD: method, PARTS: parts} | _listed(defaults) | records.read_config(folder)
     summary, error = records.read_summary(folder), read_outcome(folder).get("error")
     stopped = data.UNFINISHED if error in (None, INTERRUPTED) else data.FAILED
     labels = {METHOD: method, "task": settings.get("env_name", method)}
@@ -76,7 +80,7 @@ def _record(folder: Path) -> Record:
 
 
 def _differing(runs: Sequence[Record]) -> list[str]:
-    """Return the settings that differ within a task, less those that merely follow the preset."""
+    """Return the settings that set runs apart, less those that merely follow the preset."""
     kind = methods.load(runs[0].labels[METHOD], "settings")
     presets = [_listed(kind.layered(kind.defaults(), kind.preset_values(r.settings))) for r in runs]
     tasks = data.group(runs, "task").values()
@@ -85,9 +89,13 @@ def _differing(runs: Sequence[Record]) -> list[str]:
         for field in dataclasses.fields(kind)
         if field.name not in INCIDENTAL
         and (field.name in kind.rivals or not field.metadata["resumable"])
-        and any(len({repr(run.settings[field.name]) for run in task}) > 1 for task in tasks)
+        and any(_varies(each, field.name) for each in ([runs] if field.name in DEFINING else tasks))
         and any(r.settings[field.name] != p[field.name] for r, p in zip(runs, presets, strict=True))
     ]
+
+
+def _varies(runs: Sequence[Record], name: str) -> bool:
+    return len({repr(run.settings[name]) for run in runs}) > 1
 
 
 def _listed(values: Mapping[str, Any]) -> dict[str, Any]:

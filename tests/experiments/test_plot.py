@@ -51,6 +51,22 @@ def test_groups_name_what_was_chosen_and_not_what_follows_from_it(tmp_path):
     assert set(groups(tmp_path, "preset")) == {"preset=paper"}
 
 
+def test_another_update_on_another_task_is_another_group(tmp_path):
+    write_run(tmp_path, Config(env_name="Hopper-v5", gamma=0.9))
+    write_run(tmp_path, Config(env_name="Walker2d-v5"))
+    assert groups(tmp_path) == ["all", "all"]
+    write_run(tmp_path, Config(env_name="Ant-v5", UAPG=True))
+    assert groups(tmp_path) == ["UAPG_flag=False"] * 2 + ["UAPG_flag=True"]
+    assert groups(tmp_path, "UAPG") == groups(tmp_path)
+
+
+def test_a_run_with_the_users_own_estimator_is_not_taken_for_ours(tmp_path):
+    for _ in range(2):
+        write_run(tmp_path, Config())
+    (tmp_path / "run01/provenance.json").write_text('{"method": "pg", "parts": ["estimator"]}')
+    assert groups(tmp_path) == ["own_parts=None", "own_parts=estimator"]
+
+
 def test_methods_can_share_a_panel(tmp_path):
     write_run(tmp_path, Config(env_name="Swimmer-v5"))
     write_run(tmp_path, ESConfig(env_name="Swimmer-v5"))

@@ -1,6 +1,7 @@
 """The paper's learning curves: seven tasks, three updates, three estimators."""
 
 import csv
+import logging
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ from bqpg.runs.provenance import SOURCE
 KEEP = ("iteration", "env_steps", "return_mean")
 UPDATES = ("VanillaPG", "NPG", "TRPO")
 SECONDS = {"MC": 2, "BQ": 3, "UAPG": 4}  # an iteration; Ant and the Humanoids take longer
-AUTHORS = SOURCE / "results/learning_curves/authors.csv"  # in a clone, but not in a wheel
+AUTHORS = "authors.csv"
+COMMITTED = SOURCE / "results/learning_curves"  # in a clone, but not in a wheel
 
 
 def trials(size: Size) -> list[Trial]:
@@ -51,7 +53,7 @@ def trials(size: Size) -> list[Trial]:
 def draw(runs: list[Record], folder: Path) -> None:
     cells = list(dict.fromkeys((run.labels["task"], run.labels["update"]) for run in runs))
     figure, axes = figures.panels(len(cells))
-    authors, rows = _authors_runs(), []
+    authors, rows = _authors_runs(folder), []
     for panel, (task, update) in zip(axes, cells, strict=True):
         ours = select(runs, task=task, update=update)
         length = ours[0].settings["iterations"]
@@ -79,9 +81,12 @@ def _draw_authors(panel: Any, runs: list[Record]) -> None:
     panel.legend(fontsize="small")
 
 
-def _authors_runs() -> list[Record]:
+def _authors_runs(folder: Path) -> list[Record]:
     """Return the logs of Akella et al. (2021), whose name for BQ is DBQPG."""
-    lines = AUTHORS.read_text().splitlines() if AUTHORS.exists() else []
+    files = [place / AUTHORS for place in (folder, COMMITTED) if (place / AUTHORS).exists()]
+    if not files:
+        logging.getLogger("bqpg").warning("%s has no %s, so ours are drawn alone.", folder, AUTHORS)
+    lines = files[0].read_text().splitlines() if files else []
     runs: dict[tuple[str, ...], dict[str, list[float]]] = {}
     for env, update, estimator, seed, iteration, value in csv.reader(lines[1:]):
         labels = (env.removesuffix("-v2"), update, estimator.replace("DBQPG", "BQ"), seed)
