@@ -15,7 +15,7 @@ from bqpg.experiments.trials import Trial
 
 KEEP = ("env_steps", "return_mean")
 SMOOTH = 50_000  # steps in a trailing mean
-SECONDS = {"Hopper": 150, "Walker2d": 180, "HalfCheetah": 110, "Ant": 260}  # for 1M steps
+SECONDS = {"Hopper": 140, "Walker2d": 160, "HalfCheetah": 100, "Ant": 270}  # for 1M steps
 # The best of Tianshou's and sb3-contrib's TRPO, on the v3 tasks.
 PUBLISHED = {"Hopper": 3372, "Walker2d": 4502, "HalfCheetah": 4471, "Ant": 3554}
 ABLATED_TASKS = ("Walker2d", "HalfCheetah")
