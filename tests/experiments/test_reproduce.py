@@ -143,9 +143,20 @@ def test_the_paper_size_is_the_whole_paper():
     }
 
 
-@pytest.mark.parametrize(
+every_result = pytest.mark.parametrize(
     "name", sorted(p.parent.name for p in ROOT.glob(f"results/*/{data.TRIALS}"))
 )
+
+
+@every_result
+def test_committed_data_is_what_the_studys_command_asks_for_today(name):
+    planned, folder = reproduction.plan(name, "laptop"), ROOT / "results" / name
+    saved = data.load(folder)
+    assert [run.labels for run in saved] == [trial.labels for trial in planned]
+    assert list(reproduction.reusable(planned, folder).values()) == data.finished(saved)
+
+
+@every_result
 def test_committed_figures_and_tables_come_from_the_committed_data(name, tmp_path):
     committed, copy = ROOT / "results" / name, tmp_path / name
     shutil.copytree(committed, copy, ignore=shutil.ignore_patterns("*.png", "*.md"))
