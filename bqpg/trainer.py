@@ -99,10 +99,7 @@ class Trainer(Stateful):
         self, batch: Batch, targets: Targets, policy: LinearisedPolicy, generator: torch.Generator
     ) -> Metrics:
         estimate = self.estimator.estimate(batch, targets, self.critic, policy, generator)
-        direction = self.solver.solve(policy, estimate, generator)
-        if self.uapg:
-            direction = self.uapg.rescale(direction, estimate, generator)
-        direction = slowed(direction, policy.family.shared, self.config.log_std_rate)
+        direction = self.direction(policy, estimate, generator)
         step = self.rule.step(policy, estimate, direction)
         if step.taken:
             self.policy.assign(policy.theta + step.taken.step)
@@ -111,6 +108,14 @@ class Trainer(Stateful):
         if self.config.compare_to_mc and not isinstance(self.estimator, MonteCarlo):
             metrics["step_cosine_to_mc"] = self._cosine_to_mc(policy, targets, direction, generator)
         return metrics
+
+    def direction(
+        self, policy: LinearisedPolicy, estimate: Estimate, generator: torch.Generator
+    ) -> Direction:
+        direction = self.solver.solve(policy, estimate, generator)
+        if self.uapg:
+            direction = self.uapg.rescale(direction, estimate, generator)
+        return slowed(direction, policy.family.shared, self.config.log_std_rate)
 
     def targets(self, batch: Batch, lam: float | None = None) -> Targets:
         return targets_for(

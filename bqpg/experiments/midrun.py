@@ -12,7 +12,6 @@ import fast_svd
 from bqpg.batch import Batch
 from bqpg.experiments.frozen import FrozenPolicy
 from bqpg.seeding import torch_stream
-from bqpg.updates.direction import slowed
 
 
 class Trials(NamedTuple):
@@ -52,10 +51,7 @@ def _each(
             policy = frozen.linearised(batch)
             generator = torch_stream(frozen.config.seed, "midrun", index)
             estimate = trainer.estimator.estimate(batch, targets, trainer.critic, policy, generator)
-            direction = trainer.solver.solve(policy, estimate, generator)
-            if trainer.uapg:
-                direction = trainer.uapg.rescale(direction, estimate, generator)
-            direction = slowed(direction, policy.family.shared, trainer.config.log_std_rate)
+            direction = trainer.direction(policy, estimate, generator)
             spread = (
                 0 * directions if estimate.covariance is None else estimate.covariance @ directions
             )

@@ -151,9 +151,7 @@ def _rows(
             if arm.advantages:
                 targets = targets_for(batch, critic, frozen.config.gamma, lam)
             estimate = trainer.estimator.estimate(batch, targets, critic, policy, generator)
-            direction = trainer.solver.solve(policy, estimate, generator)
-            if trainer.uapg:
-                direction = trainer.uapg.rescale(direction, estimate, generator)
+            direction = trainer.direction(policy, estimate, generator)
             gradients.append(estimate.gradient.double().numpy())
             steps.append(frozen.unit_step(direction.vector))
         trainer.close()
