@@ -2,7 +2,7 @@
 
 In the short runs each factor has two levels, and eight runs a task form an orthogonal array, so
 that every run counts towards the effect of every factor. Short runs favour large, noisy steps, so
-longer ones then try a larger batch and λ, at two KL limits.
+longer ones then try a larger batch and λ, at four KL limits.
 """
 
 from itertools import product
@@ -30,8 +30,8 @@ FACTORS: dict[str, dict[str, tuple[Any, Any]]] = {
 UNUSED: dict[str, Any] = {"eval_episodes": 0, "compare_to_mc": False, "UAPG_rule": "paper"}
 LONG_STEPS = {"smoke": 4096, "laptop": 700_000, "paper": 1_000_000}
 LONG_TAU = {"MC": 0.92, "UAPG": 0.9}
-CANDIDATES = ((4096, 0.04), (4096, 0.02))  # batch size, KL limit
-LONG_SEED = 50
+CANDIDATES = ((4096, 0.02), (4096, 0.04), (4096, 0.08), (4096, 0.16))  # batch size, KL limit
+LONG_SEEDS = {"smoke": (50,), "laptop": (50, 51), "paper": range(50, 55)}
 
 
 def array(stream: np.random.Generator) -> np.ndarray:
@@ -48,7 +48,7 @@ def _long_trials(size: Size) -> list[Trial]:
     steps = LONG_STEPS[size]
     planned = []
     for seed, (batch, kl), name, task in product(
-        range(LONG_SEED, LONG_SEED + SIZES[size][0]), CANDIDATES, reversed(LONG_TAU), TASKS
+        LONG_SEEDS[size], CANDIDATES, reversed(LONG_TAU), TASKS
     ):
         chosen = {"seed": seed, "batch_size": batch, "max_kl": kl}
         run = {"env_name": f"{task}-v5", "total_steps": steps, "compare_to_mc": False}
