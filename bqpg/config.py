@@ -141,7 +141,7 @@ class Config(RunSettings):
 
     @classmethod
     def preset_values(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        return presets.values(cls.defaults(), given)
+        return presets.values(cls.defaults(), {**cls.implied(given), **given})
 
     @classmethod
     def implied(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -49,7 +49,6 @@ def _row(name: str, arm: list[Record]) -> dict[str, object]:
         row["evaluation return"] = statistics.mean(scores).text()
         row["by seed"] = ", ".join(f"{score:.0f}" for score in scores)
         row["training return"] = tables.final_score(done, smooth=25)
-        row["CPU seconds a run"] = f"{np.mean([run.cpu_seconds for run in done]):.0f}"
         for metric in (metric for metric in ACTIVITY if metric in done[0].summary):
             row[metric] = f"{np.nanmean([run[metric] for run in done]):.3f}"
     return row

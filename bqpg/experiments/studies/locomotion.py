@@ -12,6 +12,7 @@ from bqpg.experiments import curves, figures, statistics, tables
 from bqpg.experiments.data import Record, finished, group, headcount, select
 from bqpg.experiments.studies import ESTIMATORS, FIRST_SEED, Size
 from bqpg.experiments.trials import Trial
+from bqpg.presets import TUNED_RADIUS
 
 KEEP = ("env_steps", "return_mean")
 SMOOTH = 50_000  # steps in a trailing mean
@@ -20,6 +21,7 @@ SECONDS = {"Hopper": 140, "Walker2d": 160, "HalfCheetah": 100, "Ant": 270}  # fo
 PUBLISHED = {"Hopper": 3372, "Walker2d": 4502, "HalfCheetah": 4471, "Ant": 3554}
 ABLATED_TASKS = ("Walker2d", "HalfCheetah")
 ABLATIONS: dict[str, dict[str, Any]] = {
+    "no UAPG": {"UAPG": False, **TUNED_RADIUS},
     "no state kernel": {"state_coefficient": 0},
     "no Fisher kernel": {"fisher_scale": "adam", "fisher_coefficient": 1e-12},
     "no prior mean": {"prior_mean": "zero"},
@@ -51,7 +53,7 @@ def _trial(task: str, name: str, index: int, steps: int, changes: dict[str, Any]
 
 
 def draw(runs: list[Record], folder: Path) -> None:
-    runs = [_prepared(run) for run in runs]
+    runs = [_prepared(run, runs) for run in runs]
     tasks = group([run for run in runs if run.labels["arm"] in ESTIMATORS], "task")
     figure, axes = figures.panels(2 * len(tasks), columns=len(tasks))
     figure.set_size_inches(14, 6)
@@ -67,18 +69,21 @@ def draw(runs: list[Record], folder: Path) -> None:
     tables.write_markdown(_ablation(runs), folder / "ablation.md")
 
 
-def _prepared(run: Record) -> Record:
-    """Smooth the returns, and spread the run's CPU time evenly over its steps.
+def _prepared(run: Record, runs: Sequence[Record]) -> Record:
+    """Smooth the returns, and spread its arm's median CPU time evenly over the run's steps.
 
-    A trial has one thread, so that is its wall time without the waits for other jobs.
+    A trial has one thread, so CPU time is its wall time without the waits for other jobs. Seeds do
+    nearly the same work, and the median is proof against a spell of a faster or slower machine.
     """
     if not run.length:
         return run
+    alike = finished(select(runs, task=run.labels["task"], arm=run.labels["arm"])) or [run]
+    cost = float(np.median([each.cpu_seconds for each in alike]))
     window = max(1, SMOOTH // run.settings["batch_size"])
     returns = statistics.trailing_mean(run["return_mean"], window).tolist()
-    seconds = (run.cpu_seconds * run["env_steps"] / run["env_steps"][-1]).tolist()
+    seconds = (cost * run["env_steps"] / run["env_steps"][-1]).tolist()
     columns = {**run.columns, "return_mean": returns, "seconds": seconds}
-    return dataclasses.replace(run, columns=columns)
+    return dataclasses.replace(run, columns=columns, cpu_seconds=cost)
 
 
 def _row(task: str, name: str, runs: Sequence[Record]) -> dict[str, str]:
@@ -95,7 +100,7 @@ def _row(task: str, name: str, runs: Sequence[Record]) -> dict[str, str]:
     evaluations = [run.summary["eval_return_mean"] for run in finished(arm)]
     row["evaluation return"] = statistics.mean(evaluations).text()
     row["published TRPO"] = f"{PUBLISHED[task]:,}"
-    row["seconds a run"] = f"{np.mean([run.cpu_seconds for run in finished(arm)]):.0f}"
+    row["seconds a run"] = f"{finished(arm)[0].cpu_seconds:.0f}"
     for x, title in (("env_steps", "steps"), ("seconds", "seconds")):
         row[f"{title} to MC's final return"] = _arrival(arm, x, goals.mean()) if len(goals) else ""
     return row
@@ -113,9 +118,9 @@ def _arrival(runs: Sequence[Record], x: str, goal: float) -> str:
 def _ablation(runs: Sequence[Record]) -> list[dict[str, str]]:
     """Compare every arm at the length of the ablated runs."""
     steps = min(run.settings["total_steps"] for run in runs)
-    titles = {"UAPG": "BQ with UAPG", "BQ": "no UAPG", **{name: name for name in ABLATIONS}}
+    titles = {"UAPG": "BQ with UAPG", **{name: name for name in ABLATIONS}}
     rows = []
-    for name, title in (titles | {"MC": "MC"}).items():
+    for name, title in (titles | {"BQ": "BQ, at its own KL limit", "MC": "MC"}).items():
         row = {"method": title}
         for task in ABLATED_TASKS:
             arm = select(runs, task=task, arm=name)

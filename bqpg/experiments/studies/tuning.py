@@ -2,7 +2,7 @@
 
 In the short runs each factor has two levels, and eight runs a task form an orthogonal array, so
 that every run counts towards the effect of every factor. Short runs favour large, noisy steps, so
-longer ones then try a larger batch and λ, at four KL limits.
+longer ones then try a larger batch and λ, at four KL limits, and repeat two of those.
 """
 
 from itertools import product
@@ -30,8 +30,8 @@ FACTORS: dict[str, dict[str, tuple[Any, Any]]] = {
 UNUSED: dict[str, Any] = {"eval_episodes": 0, "compare_to_mc": False, "UAPG_rule": "paper"}
 LONG_STEPS = {"smoke": 4096, "laptop": 700_000, "paper": 1_000_000}
 LONG_TAU = {"MC": 0.92, "UAPG": 0.9}
-CANDIDATES = ((4096, 0.02), (4096, 0.04), (4096, 0.08), (4096, 0.16))  # batch size, KL limit
-LONG_SEEDS = {"smoke": (50,), "laptop": (50, 51), "paper": range(50, 55)}
+LONG_BATCH, LONG_SEED = 4096, 50
+CANDIDATES = {0.02: 1, 0.04: 2, 0.08: 1, 0.16: 2}  # KL limit: seeds, for each array of short runs
 
 
 def array(stream: np.random.Generator) -> np.ndarray:
@@ -45,12 +45,11 @@ def trials(size: Size) -> list[Trial]:
 
 
 def _long_trials(size: Size) -> list[Trial]:
-    steps = LONG_STEPS[size]
+    steps, arrays = LONG_STEPS[size], SIZES[size][0]
+    tries = [(kl, LONG_SEED + i) for kl, seeds in CANDIDATES.items() for i in range(seeds * arrays)]
     planned = []
-    for seed, (batch, kl), name, task in product(
-        LONG_SEEDS[size], CANDIDATES, reversed(LONG_TAU), TASKS
-    ):
-        chosen = {"seed": seed, "batch_size": batch, "max_kl": kl}
+    for (kl, seed), name, task in product(tries, reversed(LONG_TAU), TASKS):
+        chosen = {"seed": seed, "batch_size": LONG_BATCH, "max_kl": kl}
         run = {"env_name": f"{task}-v5", "total_steps": steps, "compare_to_mc": False}
         config = Config(**run, **ESTIMATORS[name], **chosen, tau=LONG_TAU[name])
         labels = {"estimator": name, "task": task, "length": "long", **chosen}
@@ -94,12 +93,13 @@ def draw(runs: list[Record], folder: Path) -> None:
 
 
 def _draw_candidates(runs: list[Record], folder: Path) -> None:
+    """Seeds differ more than settings do, so each run's score is shown, in the seeds' order."""
     rows = []
-    for name, (batch, kl) in product(LONG_TAU, CANDIDATES):
-        arm = select(runs, estimator=name, batch_size=batch, max_kl=kl)
-        row = {"estimator": name, "batch": str(batch), "KL": str(kl), "runs": headcount(arm)}
+    for name, kl in product(LONG_TAU, CANDIDATES):
+        arm = select(runs, estimator=name, max_kl=kl)
+        row = {"estimator": name, "KL limit": str(kl), "runs": headcount(arm)}
         for task, own in group(finished(arm), "task").items():
-            row[task] = statistics.mean(list(map(score, own))).text()
+            row[task] = "; ".join(f"{score(run):,.0f}" for run in own)
         rows.append(row)
     tables.write_markdown(rows, folder / "candidates.md")
 
