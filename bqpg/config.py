@@ -113,7 +113,7 @@ class Config(RunSettings):
     )
     damping: float = setting(0.1, "added to the Fisher matrix's diagonal", UPDATE, ge=0)
     cg_iterations: int = setting(50, "conjugate-gradient steps", UPDATE, ge=1, le=100_000)
-    max_kl: float = setting(0.01, "TRPO's trust region; tuned widens it for --UAPG", UPDATE, gt=0)
+    max_kl: float = setting(0.01, "TRPO's trust region", UPDATE, gt=0)
     log_std_rate: float = setting(
         1.0, "scales log σ's part of a TRPO or normalised NPG step", UPDATE, ge=0, le=100
     )
@@ -141,7 +141,7 @@ class Config(RunSettings):
 
     @classmethod
     def preset_values(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        return presets.values(cls.defaults(), {**cls.implied(given), **given})
+        return presets.values(cls.defaults(), given)
 
     @classmethod
     def implied(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -50,7 +50,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {"iterations": 1000},
 }
 TUNED_MC = {"tau": 0.92, "damping": 0.1}
-TUNED_RADIUS = {"max_kl": 0.16}  # for a sure step; UAPG gives most steps under half of it
 TUNED_LR = {"VanillaPG": 3e-3, "NPG": 0.02}
 TUNED_TASKS: dict[str, dict[str, Any]] = {
     "Swimmer": {"gamma": 0.9999},  # its strokes pay off over hundreds of steps (as in the RL Zoo)
@@ -88,10 +87,8 @@ def values(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, A
 
 def _tuned(task: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
     normalised = chosen["pg_algorithm"] != "VanillaPG" and chosen["npg_step"] == "normalised"
-    shortened = chosen["UAPG_flag"] and chosen["UAPG_rule"] == "radius"
     return {
         **(TUNED_MC if chosen["pg_estimator"] == "MC" else {}),
-        **(TUNED_RADIUS if shortened else {}),
         "lr": TUNED_LR["NPG" if normalised else "VanillaPG"],
         **TUNED_TASKS.get(task, {}),
     }

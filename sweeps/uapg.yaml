@@ -16,6 +16,5 @@ parameters:
     values: [0, 1, 2]
   pg_algorithm:
     values: [VanillaPG, NPG, TRPO]
-  # The preset gives TRPO a wider trust region with UAPG. Add max_kl to hold it fixed.
   UAPG:
     values: [false, true]

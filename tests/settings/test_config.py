@@ -158,26 +158,8 @@ def test_naming_a_device_drops_an_earlier_gpu_id():
 def test_a_part_of_the_papers_gp_turns_off_what_would_overrule_it(changes, wanted):
     config = Config(UAPG=True, **changes)
     assert (config.prior_mean, config.fisher_scale, config.UAPG_rule) == wanted
-    assert Config(UAPG=True, max_kl=config.max_kl).updated(**changes) == config
+    assert Config(UAPG=True).updated(**changes) == config
     assert config.updated(fisher_kernel=config.fisher_kernel) == config
-
-
-@pytest.mark.parametrize(
-    ("given", "limit"),
-    [
-        ({"UAPG": True}, 0.16),
-        ({"UAPG": True, "fisher_kernel": "full", "UAPG_rule": "radius"}, 0.16),
-        ({"UAPG": True, "max_kl": 0.02}, 0.02),
-        ({}, 0.04),
-        ({"pg_estimator": "MC"}, 0.04),
-        ({"UAPG": True, "UAPG_rule": "paper"}, 0.04),
-        ({"UAPG": True, "fisher_kernel": "truncated"}, 0.04),
-        ({"UAPG": True, "gradient_units": "alpha"}, 0.04),
-        ({"UAPG": True, "UAPG_rule": "radius", "gradient_units": "mc", "preset": "paper"}, 0.01),
-    ],
-)
-def test_the_wide_trust_region_comes_only_with_the_rule_that_narrows_it(given, limit):
-    assert Config(**given).max_kl == limit
 
 
 def test_a_learned_prior_never_meets_the_truncated_kernel():

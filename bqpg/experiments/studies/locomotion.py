@@ -1,7 +1,8 @@
-"""The tuned preset's MC, BQ and BQ with UAPG on four tasks, and an ablation on two of them."""
+"""The tuned preset's MC, BQ and BQ with UAPG on four tasks, with an ablation and variants."""
 
 import dataclasses
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from bqpg.experiments import curves, figures, statistics, tables
 from bqpg.experiments.data import Record, finished, group, headcount, select
 from bqpg.experiments.studies import ESTIMATORS, FIRST_SEED, Size
 from bqpg.experiments.trials import Trial
-from bqpg.presets import TUNED_RADIUS
 
 KEEP = ("env_steps", "return_mean")
 SMOOTH = 50_000  # steps in a trailing mean
@@ -21,12 +21,17 @@ SECONDS = {"Hopper": 140, "Walker2d": 160, "HalfCheetah": 100, "Ant": 270}  # fo
 PUBLISHED = {"Hopper": 3372, "Walker2d": 4502, "HalfCheetah": 4471, "Ant": 3554}
 ABLATED_TASKS = ("Walker2d", "HalfCheetah")
 ABLATIONS: dict[str, dict[str, Any]] = {
-    "no UAPG": {"UAPG": False, **TUNED_RADIUS},
     "no state kernel": {"state_coefficient": 0},
     "no Fisher kernel": {"fisher_scale": "adam", "fisher_coefficient": 1e-12},
     "no prior mean": {"prior_mean": "zero"},
 }
-SIZES = {  # seeds and steps, of the curves and then of the ablation
+NO_CONTACTS = {"env_kwargs": {"include_cfrc_ext_in_observation": False, "contact_cost_weight": 0}}
+VARIANTS: dict[str, tuple[str, Sequence[str], dict[str, Any]]] = {  # estimator, tasks, changes
+    "UAPG at KL 0.16": ("UAPG", tuple(SECONDS), {"max_kl": 0.16}),
+    "MC without contacts": ("MC", ("Ant",), NO_CONTACTS),
+    "UAPG without contacts": ("UAPG", ("Ant",), NO_CONTACTS),
+}
+SIZES = {  # seeds and steps of the curves; seeds of the ablation and variants; the ablation's steps
     "smoke": (1, 4096, 1, 4096),
     "laptop": (5, 1_000_000, 3, 300_000),
     "paper": (10, 1_000_000, 10, 1_000_000),
@@ -34,14 +39,15 @@ SIZES = {  # seeds and steps, of the curves and then of the ablation
 
 
 def trials(size: Size) -> list[Trial]:
-    seeds, steps, ablated_seeds, ablated_steps = SIZES[size]
+    seeds, steps, fewer_seeds, ablated_steps = SIZES[size]
     planned = []
-    for index in range(seeds):
-        for task in SECONDS:
-            planned += [_trial(task, name, index, steps, arm) for name, arm in ESTIMATORS.items()]
-            if task in ABLATED_TASKS and index < ablated_seeds:
-                arms = {name: ESTIMATORS["UAPG"] | arm for name, arm in ABLATIONS.items()}
-                planned += [_trial(task, n, index, ablated_steps, arm) for n, arm in arms.items()]
+    for index, task in product(range(seeds), SECONDS):
+        planned += [_trial(task, name, index, steps, arm) for name, arm in ESTIMATORS.items()]
+        if task in ABLATED_TASKS and index < fewer_seeds:
+            arms = {name: ESTIMATORS["UAPG"] | arm for name, arm in ABLATIONS.items()}
+            planned += [_trial(task, n, index, ablated_steps, arm) for n, arm in arms.items()]
+    for index, (name, (base, tasks, changes)) in product(range(fewer_seeds), VARIANTS.items()):
+        planned += [_trial(task, name, index, steps, ESTIMATORS[base] | changes) for task in tasks]
     return planned
 
 
@@ -67,6 +73,7 @@ def draw(runs: list[Record], folder: Path) -> None:
     rows = [_row(task, name, own) for task, own in tasks.items() for name in ESTIMATORS]
     tables.write_markdown(rows, folder / "returns.md")
     tables.write_markdown(_ablation(runs), folder / "ablation.md")
+    tables.write_markdown(_variants(runs), folder / "variants.md")
 
 
 def _prepared(run: Record, runs: Sequence[Record]) -> Record:
@@ -118,9 +125,9 @@ def _arrival(runs: Sequence[Record], x: str, goal: float) -> str:
 def _ablation(runs: Sequence[Record]) -> list[dict[str, str]]:
     """Compare every arm at the length of the ablated runs."""
     steps = min(run.settings["total_steps"] for run in runs)
-    titles = {"UAPG": "BQ with UAPG", **{name: name for name in ABLATIONS}}
+    titles = {"UAPG": "BQ with UAPG", "BQ": "no UAPG", **{name: name for name in ABLATIONS}}
     rows = []
-    for name, title in (titles | {"BQ": "BQ, at its own KL limit", "MC": "MC"}).items():
+    for name, title in (titles | {"MC": "MC"}).items():
         row = {"method": title}
         for task in ABLATED_TASKS:
             arm = select(runs, task=task, arm=name)
@@ -128,4 +135,24 @@ def _ablation(runs: Sequence[Record]) -> list[dict[str, str]]:
             score = f"{statistics.mean(scores).text()}, " if scores else ""
             row[f"{task} at {steps:,} steps"] = score + headcount(arm)
         rows.append(row)
+    return rows
+
+
+def _variants(runs: Sequence[Record]) -> list[dict[str, str]]:
+    """Set each variant beside the preset's runs on the same seeds."""
+    rows = []
+    for name, (base, tasks, _) in VARIANTS.items():
+        for task in tasks:
+            arm = select(runs, task=task, arm=name)
+            seeds = {run.labels["seed"] for run in finished(arm)}
+            preset = [r for r in select(runs, task=task, arm=base) if r.labels["seed"] in seeds]
+            row = {"variant": name, "task": task, "runs": headcount(arm)}
+            for suffix, own in (("", finished(arm)), (", preset", finished(preset))):
+                evaluations = [run.summary["eval_return_mean"] for run in own]
+                for kind, scores in (
+                    ("training", curves.finals(own, smooth=1)),
+                    ("evaluation", evaluations),
+                ):
+                    row[f"{kind} return{suffix}"] = statistics.mean(scores).text() if own else ""
+            rows.append(row)
     return rows
