@@ -123,8 +123,10 @@ def _arrival(runs: Sequence[Record], x: str, goal: float) -> str:
 
 
 def _ablation(runs: Sequence[Record]) -> list[dict[str, str]]:
-    """Compare every arm at the length of the ablated runs."""
+    """Compare every arm at the length of the ablated runs, and on their seeds."""
     steps = min(run.settings["total_steps"] for run in runs)
+    seeds = {run.labels["seed"] for run in runs if run.labels["arm"] in ABLATIONS}
+    runs = [run for run in runs if run.labels["seed"] in seeds]
     titles = {"UAPG": "BQ with UAPG", "BQ": "no UAPG", **{name: name for name in ABLATIONS}}
     rows = []
     for name, title in (titles | {"MC": "MC"}).items():

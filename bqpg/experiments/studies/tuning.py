@@ -13,7 +13,7 @@ import numpy as np
 
 from bqpg.config import Config
 from bqpg.experiments import statistics, tables
-from bqpg.experiments.data import Record, finished, group, headcount, select
+from bqpg.experiments.data import FINISHED, Record, finished, group, headcount, select
 from bqpg.experiments.studies import ESTIMATORS, Size
 from bqpg.experiments.trials import Trial
 
@@ -98,8 +98,9 @@ def _draw_candidates(runs: list[Record], folder: Path) -> None:
     for name, kl in product(LONG_TAU, CANDIDATES):
         arm = select(runs, estimator=name, max_kl=kl)
         row = {"estimator": name, "KL limit": str(kl), "runs": headcount(arm)}
-        for task, own in group(finished(arm), "task").items():
-            row[task] = "; ".join(f"{score(run):,.0f}" for run in own)
+        for task, own in group(arm, "task").items():
+            cells = (f"{score(r):,.0f}" if r.status == FINISHED else r.status for r in own)
+            row[task] = "; ".join(cells)
         rows.append(row)
     tables.write_markdown(rows, folder / "candidates.md")
 
