@@ -104,13 +104,16 @@ def _row(task: str, name: str, runs: Sequence[Record]) -> dict[str, str]:
     if name != "MC" and len(goals):
         lead = statistics.bootstrap([scores, goals], lambda ours, mc: ours.mean(-1) - mc.mean(-1))
         row["less MC's"] = lead.text("+,.0f")
-    evaluations = [run.summary["eval_return_mean"] for run in finished(arm)]
-    row["evaluation return"] = statistics.mean(evaluations).text()
+    row["evaluation return"] = _evaluation(finished(arm))
     row["published TRPO"] = f"{PUBLISHED[task]:,}"
     row["seconds a run"] = f"{finished(arm)[0].cpu_seconds:.0f}"
     for x, title in (("env_steps", "steps"), ("seconds", "seconds")):
         row[f"{title} to MC's final return"] = _arrival(arm, x, goals.mean()) if len(goals) else ""
     return row
+
+
+def _evaluation(runs: Sequence[Record]) -> str:
+    return statistics.mean([run.summary["eval_return_mean"] for run in runs]).text()
 
 
 def _arrival(runs: Sequence[Record], x: str, goal: float) -> str:
@@ -150,11 +153,7 @@ def _variants(runs: Sequence[Record]) -> list[dict[str, str]]:
             preset = [r for r in select(runs, task=task, arm=base) if r.labels["seed"] in seeds]
             row = {"variant": name, "task": task, "runs": headcount(arm)}
             for suffix, own in (("", finished(arm)), (", preset", finished(preset))):
-                evaluations = [run.summary["eval_return_mean"] for run in own]
-                for kind, scores in (
-                    ("training", curves.finals(own, smooth=1)),
-                    ("evaluation", evaluations),
-                ):
-                    row[f"{kind} return{suffix}"] = statistics.mean(scores).text() if own else ""
+                row[f"training return{suffix}"] = tables.final_score(own, smooth=1) if own else ""
+                row[f"evaluation return{suffix}"] = _evaluation(own) if own else ""
             rows.append(row)
     return rows
