@@ -26,6 +26,14 @@ class Critic(Stateful, ABC):
         """Take in a batch, once it has been used. `policy` is the one that collected it."""
 
 
+def valued(batch: Batch, critic: Critic, bootstrap_timeouts: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """Return V (n,), V after each segment (segments,), and where nothing follows a sample (n,)."""
+    values = critic.values(batch.observations, batch.steps)
+    over = batch.terminated if bootstrap_timeouts else batch.terminated | batch.timed_out
+    bootstraps = critic.values(batch.final_observations, batch.steps[batch.ends] + 1)
+    return values, bootstraps.masked_fill(over[batch.ends], 0), over
+
+
 def targets_for(
     batch: Batch,
     critic: Critic,
@@ -37,10 +45,7 @@ def targets_for(
     bootstrap_timeouts: bool = True,
 ) -> Targets:
     """Return the batch's GAE or discounted returns. λ may differ between samples, as (n,)."""
-    values = critic.values(batch.observations, batch.steps)
-    over = batch.terminated if bootstrap_timeouts else batch.terminated | batch.timed_out
-    bootstraps = critic.values(batch.final_observations, batch.steps[batch.ends] + 1)
-    bootstraps = bootstraps.masked_fill(over[batch.ends], 0)
+    values, bootstraps, _ = valued(batch, critic, bootstrap_timeouts)
     advantages = advantage_estimates(batch.rewards, values, bootstraps, batch.ends, gamma, lam)
     nothing = torch.zeros_like(values)
     returns = advantage_estimates(batch.rewards, nothing, bootstraps, batch.ends, gamma, 1.0)

@@ -13,6 +13,9 @@ from bqpg.policies.policy import Policy
 
 Entry = dict[str, Tensor]  # a batch's fields, and whatever else is kept with them
 
+# A young policy changes fast, so a history spans at most this share of the run so far.
+HISTORY_SHARE = 1 / 8
+
 
 class Past(NamedTuple):
     """Several entries as one batch of n samples."""
@@ -40,6 +43,18 @@ def appended(history: Sequence[Entry], entry: Entry, most: int) -> list[Entry]:
     """
     alike = [old for old in history if old.keys() == entry.keys()]
     return [*alike, entry][-most:] if most else []
+
+
+def span(batches: int, size: int, capacity: int) -> int:
+    """Return how many of the `batches` so far, of `size` samples each, are worth keeping."""
+    return min(int(HISTORY_SHARE * batches), capacity // size)
+
+
+def drawn(history: Sequence[Entry], count: int, generator: torch.Generator) -> list[Entry]:
+    """Return `count` different entries at random, or all of them if there are no more."""
+    if len(history) <= count:
+        return list(history)
+    return [history[i] for i in torch.randperm(len(history), generator=generator)[:count].tolist()]
 
 
 def restandardised(entry: Entry, like: Entry) -> Entry:

@@ -1,34 +1,40 @@
 """A value network that learns from earlier batches as well as the newest."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
 from bqpg.core.batch import Batch
 from bqpg.core.networks import SILU
-from bqpg.critics.critic import Critic
-from bqpg.critics.history import Entry, appended, entry_of, recalled
+from bqpg.critics.critic import valued
+from bqpg.critics.history import Entry, appended, drawn, entry_of, recalled, span
 from bqpg.critics.mlp import MLPCritic
-from bqpg.critics.targets import Targets
+from bqpg.critics.targets import Targets, discounted_sums, td_errors
 from bqpg.curvature.linearised import LinearisedPolicy
 from bqpg.policies.policy import Policy
 
 HIDDEN_SIZES = (128, 128)
 WEIGHT_DECAY = 0.2
-IMPORTANCE_POWER = 0.5
-# A young policy changes fast, so the history spans at most this share of the run so far,
-HISTORY_SHARE = 1 / 8
-LEAST_BATCHES = 3  # unless that is fewer batches than this
+IMPORTANCE_POWER = 0.5  # an old sample counts min(1, π/π_old) to this power,
+TRACE_POWER = 0.25  # and λ is multiplied by that of the next action to this one
+LEAST_BATCHES = 3  # in the history, however young the run
+LEVEL_RATE = 0.5  # the share of `level_error` that each fit removes
 
-# (past batches as one, the critic, each sample's factor on λ (n,)) -> their targets
-Relabel = Callable[[Batch, Critic, Tensor], Targets]
+
+def level_error(deltas: Tensor, leaks: Tensor, weights: Tensor) -> float:
+    """Return the constant c that, added to V, makes the TD errors' weighted mean zero.
+
+    It lowers each δ by c·leak, where leak is 1 − γ, or 1 at a termination. Bootstrapping alone
+    removes only about (1 − γ)/(1 − γλ) of this error in a fit. Until it is gone, a termination has
+    the wrong cost, and a long trace looks better or worse than a short one.
+    """
+    leak = float(weights @ leaks)
+    return float(weights @ deltas) / leak if leak else 0.0
 
 
 class ReplayCritic(MLPCritic):
     """Spends one of its `epochs` on the newest batch, and each other on a different earlier one.
 
-    A small batch holds a few stretches of a few episodes, which a network soon learns by heart. The
+    A batch holds a few stretches of a few episodes, which a network soon learns by heart. The
     history holds up to `capacity` samples, whose λ-returns are worked out afresh for `policy`.
     """
 
@@ -44,11 +50,14 @@ class ReplayCritic(MLPCritic):
         *,
         capacity: int,
         policy: Policy,
-        relabel: Relabel,
+        gamma: float,
+        lam: float,
+        bootstrap_timeouts: bool,
     ) -> None:
         sizes = [observation_size, *HIDDEN_SIZES]
         super().__init__(sizes, lr, epochs, minibatch, device, SILU, WEIGHT_DECAY)
-        self.capacity, self.policy, self.relabel = capacity, policy, relabel
+        self.capacity, self.policy = capacity, policy
+        self.gamma, self.lam, self.bootstrap_timeouts = gamma, lam, bootstrap_timeouts
         self.history: list[Entry] = []
 
     def loss(self, outputs: Tensor, returns: Tensor, importance: Tensor) -> Tensor:
@@ -56,22 +65,27 @@ class ReplayCritic(MLPCritic):
         return importance * (outputs - returns).square() / 2
 
     def fit(self, batch: Batch, targets: Targets, generator: torch.Generator) -> None:
-        device = self.theta.device
-        parts = [(batch.observations, targets.values + targets.advantages, torch.ones(len(batch)))]
-        chosen = torch.randperm(len(self.history), generator=generator)[: self.epochs - 1].tolist()
-        if entries := [self.history[index] for index in chosen]:
-            past = recalled(entries, self.history[-1], self.policy, IMPORTANCE_POWER, device)
-            afresh = self.relabel(past.batch, self, past.traces)
-            returns = afresh.values + afresh.advantages
-            parts.append((past.batch.observations, returns, past.importance))
-        observations, returns, importance = (
-            torch.cat([each.to(device) for each in column]) for column in zip(*parts, strict=True)
-        )
+        parts = [self._columns(batch, torch.ones_like(batch.rewards))]
+        if entries := drawn(self.history, self.epochs - 1, generator):
+            past = recalled(entries, self.history[-1], self.policy, 1.0, self.theta.device)
+            parts.append(self._columns(past.batch, past.importance.double()))
+        observations, ends, values, deltas, leaks, ratios = map(torch.cat, zip(*parts, strict=True))
+        importance = ratios**IMPORTANCE_POWER
+        shift = LEVEL_RATE * level_error(deltas, leaks, importance)
+        self.mean += shift
+        discounts = self.gamma * self.lam * ratios.roll(-1) ** TRACE_POWER
+        returns = values + shift + discounted_sums(deltas - shift * leaks, discounts, ends)
         self.follow(returns)
         epochs = round(self.epochs / (1 + len(entries)))  # above 1 while the history is short
         self.regress(observations, self.scaled(returns), importance, epochs, generator)
 
+    def _columns(self, batch: Batch, ratios: Tensor) -> tuple[Tensor, ...]:
+        values, bootstraps, over = valued(batch, self, self.bootstrap_timeouts)
+        deltas = td_errors(batch.rewards, values, bootstraps, batch.ends, self.gamma)
+        leaks = 1 - self.gamma * (~over).to(values)
+        return batch.observations, batch.ends, values, deltas, leaks, ratios
+
     def remember(self, batch: Batch, policy: LinearisedPolicy) -> None:
-        recent = max(LEAST_BATCHES, int(HISTORY_SHARE * self.batches))
-        most = min(recent, self.capacity // len(batch))
+        least = min(LEAST_BATCHES, self.capacity // len(batch))
+        most = max(least, span(self.batches, len(batch), self.capacity))
         self.history = appended(self.history, entry_of(batch, policy), most)

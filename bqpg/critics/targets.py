@@ -34,6 +34,16 @@ def discounted_sums(terms: Tensor, discount: Tensor | float, ends: Tensor) -> Te
     return sums
 
 
+def td_errors(
+    rewards: Tensor, values: Tensor, bootstraps: Tensor, ends: Tensor, gamma: float
+) -> Tensor:
+    """Return δₜ = rₜ + γVₜ₊₁ − Vₜ.
+
+    `bootstraps` (segments,) stands for Vₜ₊₁ at each end: zero after a termination.
+    """
+    return rewards + gamma * values.roll(-1).masked_scatter(ends, bootstraps) - values
+
+
 def advantage_estimates(
     rewards: Tensor,
     values: Tensor,
@@ -42,13 +52,11 @@ def advantage_estimates(
     gamma: float,
     lam: Tensor | float,
 ) -> Tensor:
-    """Return Aₜ = Σₖ (γλ)ᵏ δₜ₊ₖ, where δₜ = rₜ + γVₜ₊₁ − Vₜ. At λ = 1, A + V is the return.
+    """Return Aₜ = Σₖ (γλ)ᵏ δₜ₊ₖ. At λ = 1, A + V is the return.
 
-    `bootstraps` (segments,) stands for Vₜ₊₁ at each end: zero after a termination.
     λ may differ between samples, as (n,).
     """
-    following = values.roll(-1).masked_scatter(ends, bootstraps)
-    return discounted_sums(rewards + gamma * following - values, gamma * lam, ends)
+    return discounted_sums(td_errors(rewards, values, bootstraps, ends, gamma), gamma * lam, ends)
 
 
 def standardised(advantages: Tensor) -> tuple[Tensor, float]:

@@ -34,6 +34,7 @@ class Plan:
     whole_episodes: bool  # whether an environment goes past its quota, to its episode's end
     limit: int  # the most samples that whole episodes may add up to
     info_keys: Sequence[str] = ()  # to record from each step's info
+    records_standardisation: bool = False  # whether a batch says how it was standardised
 
 
 class Step(NamedTuple):

@@ -56,12 +56,14 @@ class Rollouts:
             raise RunFailed(f"the episodes have grown long. {too_large(self.plan.limit)}")
         self.iteration = iteration
         moments = [each for part in parts for each in part.pop("moments")]
+        affine = self.normaliser.affine() if self.plan.records_standardisation else None
         for each in moments if update_statistics else []:
             self.normaliser.update(each)
         fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         self.masked = self.masked or not np.all(fields.get("masks", True))
         self._measure(fields, fields.pop("infos", None))
         returns = fields.pop("returns").tolist()
+        fields |= {} if affine is None else {"standardisation": affine}
         tensors = {name: torch.from_numpy(array).to(theta.device) for name, array in fields.items()}
         return Batch(**tensors), returns
 

@@ -1,4 +1,4 @@
-"""The default prior: a network that is fitted to the advantages of the last few batches."""
+"""The default prior: a network that is fitted to the advantages of earlier batches."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -10,13 +10,14 @@ from bqpg.core.batch import Batch
 from bqpg.core.fitting import Regressor
 from bqpg.core.networks import SILU
 from bqpg.critics.critic import Critic
-from bqpg.critics.history import Entry, appended, entry_of, joined, recalled
+from bqpg.critics.history import Entry, appended, drawn, entry_of, joined, recalled, span
 from bqpg.critics.targets import Targets
 from bqpg.curvature.linearised import LinearisedPolicy
 from bqpg.estimators.prior import Prior
 from bqpg.policies.bases import basis_for
 from bqpg.policies.policy import Policy
 
+LEAST_BATCHES = 4  # in a history that grows, however large they are or young the run is
 MOST_EPOCHS = 8  # over the history, in one fit
 SCALE_RATE = 0.2  # weight of the newest advantages in their running standard deviation
 LOG_VARIANCE_RANGE = (-5.0, 4.0)
@@ -32,7 +33,8 @@ Advantages = Callable[[Batch, Critic, Tensor], Tensor]
 class NetworkPrior(Prior):
     """One network gives h (n, basis_size), f, and the log of the advantages' variance v.
 
-    Its outputs are in units of `scale`, the advantages' running standard deviation.
+    Its outputs are in units of `scale`, the advantages' running standard deviation. A fit reads
+    the newest batch, and others drawn at random from the history.
     """
 
     observation_size: int
@@ -41,7 +43,8 @@ class NetworkPrior(Prior):
     advantages: Advantages | None = None  # works them out afresh; by default they are stored
     bounds: Tensor | None = None  # (2, components) the limits that the task clips actions to
     hidden_sizes: Sequence[int] = (128, 128)
-    batches: int = 4  # in the history
+    batches: int = 4  # in one fit
+    capacity: int = 0  # samples that the history may grow to; with 0, it is the last `batches`
     steps: int = 64  # of AdamW, in one fit
     minibatch: int = 256
     lr: float = 2e-3
@@ -50,14 +53,14 @@ class NetworkPrior(Prior):
     variance_power: float = 0.7  # and 1/v to this one (Seitzer et al., 2022)
     device: torch.device | str = "cpu"
 
-    saved = ("theta", "adam", "history", "scale")
-
     def __post_init__(self) -> None:
         sizes = [self.observation_size, *self.hidden_sizes, self.basis_size + 2]
         self.network = Regressor(sizes, self.lr, SILU, self.device)
         self.theta, self.adam = self.network.theta, self.network.adam
         self.history: list[Entry] = []
-        self.scale = 0.0
+        self.scale, self.remembered = 0.0, 0
+        self.saved = ("theta", "adam", "history", "scale", *self.saved)
+        self.saved += ("remembered",) if self.capacity else ()
 
     def coefficients(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         outputs = self.scale * self.network.outputs(observations).double()
@@ -81,17 +84,21 @@ class NetworkPrior(Prior):
         entry = entry_of(batch, policy)
         if self.advantages is None:
             entry["advantages"] = targets.advantages
-        self.history = appended(self.history, entry, self.batches)
+        self.remembered += 1
+        least = min(LEAST_BATCHES, self.batches) if self.capacity else self.batches
+        most = max(least, span(self.remembered, len(batch), self.capacity))
+        self.history = appended(self.history, entry, most)
 
     @torch.no_grad()
     def fit(self, critic: Critic | None, policy: Policy, generator: torch.Generator) -> None:
         if not self.history:
             return
-        device = self.theta.device
-        past = recalled(self.history, self.history[-1], policy, self.importance_power, device)
+        device, (*older, newest) = self.theta.device, self.history
+        entries = [*drawn(older, self.batches - 1, generator), newest]
+        past = recalled(entries, newest, policy, self.importance_power, device)
         batch, z, importance = past
-        if "advantages" in self.history[0]:
-            advantages = joined(self.history, "advantages", device)
+        if "advantages" in newest:
+            advantages = joined(entries, "advantages", device)
         else:
             assert self.advantages is not None
             assert critic is not None

@@ -13,7 +13,7 @@ from bqpg.pg.settings.task import TaskSettings
 from bqpg.pg.settings.update import NATURAL_UPDATES, UpdateSettings
 from bqpg.settings import RunSettings, setting
 from bqpg.settings.readers import Reader
-from bqpg.settings.sizes import check_batch, check_block, check_policy
+from bqpg.settings.sizes import check_batch, check_block, check_policy, history_samples
 
 MAIN = "main choices"
 MACHINE = Reader("machine")
@@ -49,7 +49,7 @@ class Config(
 
     @classmethod
     def implied(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Asking for a part of the paper's GP turns off what would overrule or break it."""
+        """Asking for a part of the paper's GP, or for a KL, turns off what would overrule it."""
         kernel, values = given.get("fisher_kernel", "flat"), super().implied(given)
         if kernel == "truncated":
             values["prior_mean"] = "zero"
@@ -59,6 +59,8 @@ class Config(
             values["UAPG_rule"] = "paper"
         if (given.get("preset"), given.get("prior_mean")) == ("paper", "learned"):
             values["fisher_kernel"] = "flat"
+        if "max_kl" in given:
+            values["step_kl"] = None
         if "device" in given:
             values["gpu_id"] = None
         return values
@@ -139,6 +141,9 @@ class Config(
         )
         if self.learns_prior:
             name = "with --prior_mean learned, --prior_batches times --batch_size times layer sizes"
-            check_block(name, self.prior_batches * self.batch_size * activations)
+            batches = self.prior_batches
+            if held := history_samples(self.prior_history, observation_size):
+                batches = min(batches, max(4, held // self.batch_size))
+            check_block(name, batches * self.batch_size * activations)
             name = "with --prior_mean learned, --batch_size times the sum of --prior_sizes"
             check_block(name, self.batch_size * sum(self.prior_sizes))

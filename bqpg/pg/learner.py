@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import gpytorch
@@ -105,10 +104,7 @@ class PolicyGradientLearner(Stateful):
 
     def iterate(self, iteration: int) -> Report:
         began = time.perf_counter()
-        affine = self.normaliser.affine() if self.config.restandardise_history else None
         batch, returns = self.rollouts.collect(self.policy.flat(), iteration)
-        if affine is not None:
-            batch = replace(batch, standardisation=torch.from_numpy(affine))
         time_rollout = time.perf_counter() - began
         metrics = self.rollouts.metrics | self.update(batch, iteration)
         return Report(len(batch), returns, time_rollout, metrics)
@@ -162,10 +158,10 @@ class PolicyGradientLearner(Stateful):
     def step(self, policy: LinearisedPolicy, proposal: Proposal) -> Metrics:
         """Move the policy, let the estimator learn from the batch, and return the metrics."""
         targets, estimate, direction = proposal
-        if self.proportional:
-            share = self.proportional.share(direction, targets.unit)
-            direction = replace(direction, kl_share=share * direction.kl_share)
         rate = self.schedule.advance(len(policy)) if self.schedule else 1.0
+        if self.proportional:
+            radius = self.proportional.radius(direction, targets.unit, len(policy))
+            rate *= min(1.0, radius / self.config.max_kl)
         step = self.rule.step(policy, estimate, direction, rate)
         if step.taken:
             self.policy.assign(policy.theta + step.taken.step)

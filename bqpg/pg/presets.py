@@ -55,6 +55,22 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {"iterations": 1000},
 }
 TUNED_MC = {"tau": 0.92, "damping": 0.1}
+TUNED_TRPO = {  # the other updates have not been tuned with these
+    "restandardise_history": True,
+    "critic": "replay",
+    "critic_lr": 3e-3,
+    "critic_epochs": 8,
+    "prior_batches": 8,
+    "prior_history": 65_536,
+    "prior_steps": 128,
+    "prior_variance_power": 0.5,
+    "evidence_floor": 0.4,
+    "UAPG_epsilon": 1.4,
+    "damping": 0.15,
+    "cg_iterations": 10,
+    "log_std_rate": 0.08,
+}
+TUNED_STEP_KL = {"step_kl": 0.04, "max_kl": 0.6}  # unless the user fixes the trust region
 TUNED_LR = {"VanillaPG": 3e-3, "NPG": 0.02}
 TUNED_PPO = {"batch_size": 2048, "tau": 0.92, "lr": 5e-4}
 TUNED_TASKS: dict[str, dict[str, Any]] = {
@@ -90,7 +106,10 @@ def values(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, A
     chosen = {**defaults, **preset, **given}
     stem = chosen["env_name"].strip().lower().partition("-v")[0]
     task = next((name for name in PAPER_TASKS if name.lower() == stem), "")
-    return preset | (_paper if chosen["preset"] == "paper" else _tuned)(task, chosen)
+    if chosen["preset"] == "paper":
+        return preset | _paper(task, chosen)
+    adapts = chosen["pg_algorithm"] == "TRPO" and given.get("step_kl", ...) is not None
+    return preset | _tuned(task, chosen) | (TUNED_STEP_KL if adapts else {})
 
 
 def _tuned(task: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,6 +117,7 @@ def _tuned(task: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
     return {
         **(TUNED_MC if chosen["pg_estimator"] == "MC" else {}),
         "lr": TUNED_LR["NPG" if normalised else "VanillaPG"],
+        **(TUNED_TRPO if chosen["pg_algorithm"] == "TRPO" else {}),
         **(TUNED_PPO if chosen["pg_algorithm"] == "PPO" else {}),
         **TUNED_TASKS.get(task, {}),
     }

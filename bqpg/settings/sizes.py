@@ -8,6 +8,7 @@ from bqpg.errors import require
 MAX_PARAMETERS = 20_000_000
 MAX_GP_SAMPLES = 1_000_000  # each is a float64 row of the GP's root
 MAX_BLOCK = 1_000_000_000  # numbers in one array with a row for each sample or parameter
+MAX_HISTORY = 100_000_000  # numbers in the observations that the critic and the prior replay
 
 
 def check_batch(config: Any) -> None:
@@ -50,6 +51,11 @@ def check_policy(
     check_block("--batch_size times --svd_low_rank", config.batch_size * rank)
     check_block("--svd_low_rank times the policy's parameters", rank * parameters)
     return activations
+
+
+def history_samples(wanted: int, observation_size: int) -> int:
+    """Return the most samples that a history may hold."""
+    return min(wanted, MAX_HISTORY // observation_size)
 
 
 def check_block(name: str, numbers: int) -> None:

@@ -8,40 +8,43 @@ from numpy.typing import ArrayLike
 from bqpg.analysis import curves, figures, tables
 from bqpg.analysis.data import Record, finished, group, headcount, summaries
 from bqpg.pg.config import Config
-from bqpg.studies import Size
+from bqpg.studies import ESTIMATORS, Size
 from bqpg.sweeps.trials import Trial
 
 KEEP = ("env_steps", "return_mean", "action_std")
 FIRST_SEED = 200  # nothing was chosen on these
-TASKS = {  # steps, and the seconds that a thousand take on one core
+OTHER_TASKS = {  # steps, and the seconds that a thousand take on one core
     "CartPole-v1": (100_000, 0.2),
     "Acrobot-v1": (100_000, 0.25),
     "Pendulum-v1": (300_000, 0.2),
     "dm_control/cartpole-swingup-v0": (300_000, 0.5),
     "dm_control/cheetah-run-v0": (500_000, 0.6),
-    "Ant-v5": (1_000_000, 0.55),
-    "Walker2d-v5": (1_000_000, 0.35),
-    "HalfCheetah-v5": (1_000_000, 0.3),
-    "Hopper-v5": (1_000_000, 0.35),
+}
+PAPER_TASKS = {  # MC and plain BQ are run on these too
+    "Hopper-v5": (1_000_000, 0.25),
+    "Walker2d-v5": (1_000_000, 0.3),
+    "HalfCheetah-v5": (1_000_000, 0.2),
+    "Swimmer-v5": (1_000_000, 0.2),
+    "Ant-v5": (1_000_000, 0.45),
     "Humanoid-v5": (1_000_000, 0.9),
-    "Swimmer-v5": (1_000_000, 0.3),
-    "HumanoidStandup-v5": (1_000_000, 1.3),
+    "HumanoidStandup-v5": (1_000_000, 1.2),
 }
 SIZES = {"smoke": (1, 0.01), "laptop": (3, 1), "paper": (10, 1)}  # seeds, share of the steps
 MARKS = (100_000, 300_000)  # steps at which the table gives the training return
 
 
 def trials(size: Size) -> list[Trial]:
-    """Run each task on each seed."""
+    """Run each task on each seed, with the headline command first."""
     seeds, share = SIZES[size]
     return [
         Trial.training(
-            {"task": task, "seed": seed},
-            Config(env_name=task, UAPG=True, seed=seed, total_steps=round(share * steps)),
+            {"task": task, "arm": arm, "seed": seed},
+            Config(env_name=task, seed=seed, total_steps=round(share * steps), **ESTIMATORS[arm]),
             seconds=share * steps * cost / 1000,
         )
+        for arm in ("UAPG", "MC", "BQ")
         for seed in range(FIRST_SEED, FIRST_SEED + seeds)
-        for task, (steps, cost) in TASKS.items()
+        for task, (steps, cost) in (PAPER_TASKS | (OTHER_TASKS if arm == "UAPG" else {})).items()
     ]
 
 

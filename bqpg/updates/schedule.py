@@ -5,18 +5,13 @@ from dataclasses import dataclass
 
 from bqpg.core.stateful import Stateful
 
-SHAPES = {
-    "linear": lambda t: 1 - t,
-    "cosine": lambda t: (1 + math.cos(math.pi * t)) / 2,
-    "inverse": lambda t: 1 / (1 + t),
-}
+SHAPES = {"linear": lambda t: 1 - t, "cosine": lambda t: (1 + math.cos(math.pi * t)) / 2}
 
 
 @dataclass
 class Schedule(Stateful):
     """Falls from 1 towards 0 over `horizon`, and then stays at its last value.
 
-    The inverse shape has only halved by then, and goes on falling, so it suits a run of any length.
     The horizon counts iterations or, with `by_steps`, samples.
     """
 
@@ -30,7 +25,7 @@ class Schedule(Stateful):
 
     def advance(self, samples: int) -> float:
         """Return the factor on the step size for a batch of this many samples, and count it."""
-        if self.done < self.horizon or self.shape == "inverse":
+        if self.done < self.horizon:
             self.rate = SHAPES[self.shape](self.done / self.horizon)
         self.done += samples if self.by_steps else 1
         return self.rate

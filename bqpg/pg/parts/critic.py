@@ -1,18 +1,17 @@
 """A run's critic."""
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from bqpg.core.batch import Batch
-from bqpg.critics.critic import Critic, targets_for
+from bqpg.critics.critic import Critic
 from bqpg.critics.linear import LinearCritic
 from bqpg.critics.mlp import HIDDEN_SIZES, MLPCritic
-from bqpg.critics.replay import Relabel, ReplayCritic
+from bqpg.critics.replay import ReplayCritic
 from bqpg.critics.shared import SharedCritic
-from bqpg.critics.targets import Targets
 from bqpg.estimators.gp.model import FEATURE_SIZES
 from bqpg.pg.config import Config
 from bqpg.policies.policy import Policy
+from bqpg.settings.sizes import history_samples
 
 
 def critic_for(
@@ -26,19 +25,12 @@ def critic_for(
     fitting = config.critic_lr, config.critic_epochs, config.critic_minibatch, device
     if config.critic == "mlp":
         return MLPCritic([size, *HIDDEN_SIZES], *fitting)
-    capacity, relabel = config.critic_history, relabelling(config, config.critic_tau)
-    return ReplayCritic(size, *fitting, capacity=capacity, policy=policy, relabel=relabel)
-
-
-def relabelling(config: Config, lam: float | None) -> Relabel:
-    """Return what works out earlier batches' targets afresh, with each sample's λ cut short.
-
-    With no `lam`, λ is --tau.
-    """
-    full = config.tau if lam is None else lam
-
-    def relabel(batch: Batch, critic: Critic, traces: Tensor) -> Targets:
-        timeouts = config.bootstrap_timeouts
-        return targets_for(batch, critic, config.gamma, full * traces, bootstrap_timeouts=timeouts)
-
-    return relabel
+    return ReplayCritic(
+        size,
+        *fitting,
+        capacity=history_samples(config.critic_history, size),
+        policy=policy,
+        gamma=config.gamma,
+        lam=config.tau if config.critic_tau is None else config.critic_tau,
+        bootstrap_timeouts=config.bootstrap_timeouts,
+    )

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from bqpg.core.batch import Batch
+from bqpg.critics.critic import Critic, targets_for
 from bqpg.envs.spaces import Spaces
 from bqpg.estimators import (
     Estimator,
@@ -19,7 +21,7 @@ from bqpg.estimators import (
     TruncatedFisherKernel,
 )
 from bqpg.pg.config import Config
-from bqpg.pg.parts.critic import relabelling
+from bqpg.settings.sizes import history_samples
 
 
 def estimator_for(
@@ -67,14 +69,18 @@ def _fisher_kernel(config: Config) -> FisherKernel:
 
 
 def _prior(config: Config, spaces: Spaces, bounds: Tensor | None, device: torch.device) -> Prior:
-    relabel = relabelling(config, config.prior_tau)
+    def advantages(batch: Batch, critic: Critic, traces: Tensor) -> Tensor:
+        lam, timeouts = config.tau * traces, config.bootstrap_timeouts
+        return targets_for(batch, critic, config.gamma, lam, bootstrap_timeouts=timeouts).advantages
+
     return NetworkPrior(
         spaces.observation_size,
         spaces.family.width + spaces.family.shared,
-        advantages=lambda *past: relabel(*past).advantages,
+        advantages=advantages,
         bounds=bounds,
         hidden_sizes=config.prior_sizes,
         batches=config.prior_batches,
+        capacity=history_samples(config.prior_history, spaces.observation_size),
         steps=config.prior_steps,
         minibatch=config.prior_minibatch,
         lr=config.prior_lr,

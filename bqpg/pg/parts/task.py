@@ -103,7 +103,8 @@ def rollouts_for(
 
     workers = 1 if vector else config.workers(num_envs)
     quotas = [len(share) for share in shares(config.batch_size, num_envs)]
-    plan = Plan(config.env_name, config.seed, quotas, config.whole_episodes, limit, config.log_info)
+    recorded = config.log_info, config.restandardise_history
+    plan = Plan(config.env_name, config.seed, quotas, config.whole_episodes, limit, *recorded)
     return Rollouts(engine, policy, normaliser_for(config, spaces), plan, workers)
 
 

@@ -57,8 +57,10 @@ def schedule_for(config: Config) -> Schedule | None:
 
 
 def proportional_steps_for(config: Config, policy: Policy) -> ProportionalSteps | None:
-    is_on = config.proportional_steps and config.pg_algorithm == "TRPO"
-    return ProportionalSteps(len(policy.family.component.unique())) if is_on else None
+    if config.step_kl is None or config.pg_algorithm != "TRPO":
+        return None
+    components = len(policy.family.component.unique())
+    return ProportionalSteps(config.step_kl, components, config.step_kl_halving)
 
 
 def step_rule_for(config: Config, policy: Policy) -> StepRule:

@@ -10,11 +10,7 @@ NETWORKS = ("mlp", "replay")  # the critics with a network of their own
 
 TARGETS = Reader("advantages and critic")
 LAMBDA = TARGETS.only_if(
-    lambda c: (
-        c.advantage_flag
-        or (c.learns_prior and c.prior_tau is None)
-        or (c.critic in NETWORKS and c.critic_tau is None)
-    ),
+    lambda c: c.advantage_flag or c.learns_prior or (c.critic in NETWORKS and c.critic_tau is None),
     "--advantage_flag is off, so nothing uses GAE",
     or_own=("critic", "prior", "estimator"),
 )

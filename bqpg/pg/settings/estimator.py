@@ -20,6 +20,7 @@ TRAINED_SCALE = BQ.only_if(lambda c: c.fisher_scale == "adam", "--fisher_scale e
 EVIDENCE = BQ.only_if(lambda c: c.fisher_scale == "evidence", "--fisher_scale adam trains c₂")
 MEAN = BQ.titled("the learned prior").unless("own prior", "your own prior takes its place")
 PRIOR = MEAN.only_if(lambda c: c.prior_mean == "learned", "only --prior_mean learned has a prior")
+DRAWN = PRIOR.only_if(lambda c: c.prior_batches > 1, "--prior_batches 1 is the newest batch")
 
 
 @dataclass(frozen=True, init=False)
@@ -51,9 +52,9 @@ class EstimatorSettings(Settings):
     prior_mean: Literal["zero", "learned"] = setting(
         "zero", "the GP's mean: zero, or a network fitted to past batches", MEAN
     )
-    prior_batches: int = setting(4, "past batches that it is fitted to", PRIOR, ge=1, le=1000)
-    prior_tau: float | None = setting(
-        None, "λ of its targets; by default, --tau", PRIOR, ge=0, le=1
+    prior_batches: int = setting(4, "past batches in each fit", PRIOR, ge=1, le=1000)
+    prior_history: int = setting(
+        0, "most samples to draw those from; 0 for the latest alone", DRAWN, ge=0, le=1_000_000
     )
     prior_sizes: tuple[int, ...] = setting((128, 128), "its SiLU layers", PRIOR, ge=1, le=2048)
     prior_steps: int = setting(64, "its Adam steps an iteration", PRIOR, ge=1, le=1000)

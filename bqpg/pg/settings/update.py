@@ -45,6 +45,7 @@ BY_STEPS = ANNEALED.only_if(lambda c: not c.anneal_horizon, "--anneal_horizon is
 TRPO = UPDATE.titled("TRPO").only_if(
     lambda c: c.pg_algorithm == "TRPO", "only TRPO has a trust region; this step size is --lr"
 )
+ADAPTED = TRPO.only_if(lambda c: c.step_kl is not None, "--step_kl is none")
 GAIN_TEST = TRPO.only_if(lambda c: c.gain_test, "--gain_test is off")
 BACKTRACKING = TRPO.only_if(lambda c: c.backtracks > 1, "--backtracks is 1")
 PPO = Reader("PPO").only_if(lambda c: c.pg_algorithm == "PPO", "it is for --pg_algorithm PPO")
@@ -69,8 +70,8 @@ class UpdateSettings(Settings):
     lr: float = setting(
         7e-4, "step size of VanillaPG, NPG and PPO; a preset sets it by update and task", RATE, ge=0
     )
-    anneal: Literal["none", "linear", "cosine", "inverse"] = setting(
-        "none", "lower --max_kl or --lr: to zero by the horizon or, if inverse, to half", UPDATE
+    anneal: Literal["none", "linear", "cosine"] = setting(
+        "none", "take --max_kl or --lr down towards zero", UPDATE
     )
     anneal_horizon: int | None = setting(
         None, "in iterations; by default, the run's length as it starts", ANNEALED, ge=1
@@ -91,10 +92,11 @@ class UpdateSettings(Settings):
         le=100,
     )
 
-    max_kl: float = setting(0.01, "TRPO's trust region", TRPO, gt=0)
-    proportional_steps: bool = setting(
-        False, "use less of it for a smaller gradient, or fewer than 3 action components", TRPO
+    max_kl: float = setting(0.01, "TRPO's trust region; typing it turns off --step_kl", TRPO, gt=0)
+    step_kl: float | None = setting(
+        None, "or adapt it, up to --max_kl, from this for one action component", TRPO, gt=0, le=1e6
     )
+    step_kl_halving: int = setting(500_000, "steps after which that has halved", ADAPTED, ge=1)
     backtracks: int = setting(10, "step lengths that TRPO tries", TRPO, ge=1, le=1000)
     backtrack_ratio: float = setting(0.5, "each is this much of the last", BACKTRACKING, gt=0, lt=1)
     accept_ratio: float = setting(0.1, "share of its predicted gain a step needs", GAIN_TEST, ge=0)
