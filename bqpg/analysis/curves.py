@@ -40,3 +40,11 @@ def finals(runs: Iterable[Record], y: str = "return_mean", smooth: int = SMOOTH)
     """Return the end of each finished run's smoothed curve."""
     logged = [run[y] for run in finished(runs) if run.has(y)]
     return np.array([statistics.trailing_mean(ys, smooth)[~np.isnan(ys)][-1] for ys in logged])
+
+
+def arrival(runs: Sequence[Record], goal: float, smooth: int = SMOOTH) -> float | None:
+    """Return the steps at which the runs' mean training return first gets to `goal`, if it does."""
+    if (mean := mean_curve(runs, "env_steps", "return_mean", smooth)) is None:
+        return None
+    there = mean[0][mean[1].value >= goal - 1e-6]
+    return float(there[0]) if len(there) else None

@@ -15,6 +15,7 @@ from bqpg.errors import require
 from bqpg.estimators.estimate import Estimate, plus
 from bqpg.estimators.gp.fisher_kernels import FisherKernel, FlatFisherKernel, TruncatedFisherKernel
 from bqpg.estimators.gp.quadrature import UNBOUNDED, BayesianQuadrature
+from bqpg.estimators.network_prior import NetworkPrior
 from bqpg.estimators.prior import Prior, integral
 from bqpg.policies.bases import basis_for
 from bqpg.policies.policy import Policy
@@ -96,12 +97,15 @@ class LearnedBQ(BayesianQuadrature):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(self.upgraded(state))
 
-    @staticmethod
-    def upgraded(state: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Older checkpoints hold the prior's weights in the GP, and its history one level down."""
-        gp = dict(state.get("gp", {}))
-        if (theta := gp.pop("mean_module.theta", None)) is None:
+    def upgraded(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Older checkpoints hold the prior's weights in the GP, and its history one level down.
+
+        They do not count its batches either.
+        """
+        gp, prior = dict(state.get("gp", {})), state.get("prior")
+        if prior is None or not isinstance(self.prior, NetworkPrior):
             return state
-        old = state["prior"]
-        prior = {"adam": old["adam"], "history": old["history"]["entries"], "scale": old["spread"]}
-        return {**state, "gp": gp, "prior": prior | {"theta": theta}}
+        if (theta := gp.pop("mean_module.theta", None)) is not None:
+            history, scale = prior["history"]["entries"], prior["spread"]
+            prior = {"theta": theta, "adam": prior["adam"], "history": history, "scale": scale}
+        return {**state, "gp": gp, "prior": {"remembered": 0, **prior}}

@@ -53,14 +53,14 @@ class NetworkPrior(Prior):
     variance_power: float = 0.7  # and 1/v to this one (Seitzer et al., 2022)
     device: torch.device | str = "cpu"
 
+    saved = ("theta", "adam", "history", "scale", "remembered")
+
     def __post_init__(self) -> None:
         sizes = [self.observation_size, *self.hidden_sizes, self.basis_size + 2]
         self.network = Regressor(sizes, self.lr, SILU, self.device)
         self.theta, self.adam = self.network.theta, self.network.adam
         self.history: list[Entry] = []
         self.scale, self.remembered = 0.0, 0
-        self.saved = ("theta", "adam", "history", "scale", *self.saved)
-        self.saved += ("remembered",) if self.capacity else ()
 
     def coefficients(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         outputs = self.scale * self.network.outputs(observations).double()

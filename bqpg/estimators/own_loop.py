@@ -56,7 +56,7 @@ class RolloutEstimate:
 
 
 class Quadrature(Stateful):
-    """The default estimator, `LearnedBQ`, for any module that returns a Normal or a Categorical.
+    """`LearnedBQ`, as tuned for PPO, for any module that returns a Normal or a Categorical.
 
         quadrature = bqpg.Quadrature(actor, observations[0])
         estimate = quadrature.estimate(observations, actions, log_probs, advantages)

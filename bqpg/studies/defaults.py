@@ -52,23 +52,37 @@ def draw(runs: list[Record], folder: Path) -> None:
     """Draw each task's training return, with a table that gives every seed's figures."""
     tasks = group(runs, "task")
     figure, panels = figures.panels(len(tasks), columns=4)
+    rows = []
     for panel, (task, own) in zip(panels, tasks.items(), strict=True):
-        figures.learning_curves(panel, {"BQ + UAPG": own}, task)
+        arms = group(own, "arm")
+        figures.learning_curves(panel, arms, task)
+        goals = curves.finals(arms.get("MC", []))
+        rows += [{"task": task, "method": arm} | _row(each, goals) for arm, each in arms.items()]
     figures.save(figure, folder / "curves.png")
-    tables.write_markdown([_row(task, own) for task, own in tasks.items()], folder / "returns.md")
+    tables.write_markdown(rows, folder / "returns.md")
 
 
-def _row(task: str, runs: list[Record]) -> dict[str, str]:
+def _row(runs: list[Record], goals: np.ndarray) -> dict[str, str]:
+    """`goals` are the final returns of MC's runs."""
+
     def by_seed(values: ArrayLike, form: str = ",.0f") -> str:
         return "; ".join(format(value, form) for value in np.ravel(values))
 
     lines = [curves.curve(run, "env_steps", "return_mean") for run in finished(runs)]
-    row = {"task": task, "steps": f"{runs[0].settings['total_steps']:,}", "runs": headcount(runs)}
+    row = {"steps": f"{runs[0].settings['total_steps']:,}", "runs": headcount(runs)}
     for mark in MARKS:
         reached = [np.interp(mark, x, y) for x, y in lines if len(x) and x[-1] >= 0.95 * mark]
         row[f"training at {mark // 1000}k"] = by_seed(reached)
     return row | {
         "training at the end": by_seed(curves.finals(runs)),
         "evaluation": by_seed(summaries(runs, "eval_return_mean")),
+        "steps to MC's final return": _arrival(runs, goals),
         "core-minutes": by_seed([run.cpu_seconds / 60 for run in finished(runs)], ".1f"),
     }
+
+
+def _arrival(runs: list[Record], goals: np.ndarray) -> str:
+    if not (len(goals) and finished(runs)):
+        return ""
+    steps = curves.arrival(runs, goals.mean())
+    return "not reached" if steps is None else f"{steps / 1000:,.0f}k"

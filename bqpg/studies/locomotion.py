@@ -120,10 +120,9 @@ def _evaluation(runs: Sequence[Record]) -> str:
 
 def _arrival(runs: Sequence[Record], x: str, goal: float) -> str:
     """Return where the mean curve first gets to `goal`."""
-    mean = curves.mean_curve(runs, "env_steps", "return_mean", smooth=1)
-    if mean is None or not (there := np.flatnonzero(mean[1].value >= goal - 1e-6)).size:
+    if (steps := curves.arrival(runs, goal, smooth=1)) is None:
         return "not reached"
-    at = [np.interp(mean[0][there[0]], run["env_steps"], run[x]) for run in finished(runs)]
+    at = [np.interp(steps, run["env_steps"], run[x]) for run in finished(runs)]
     return f"{np.mean(at):,.0f}" if x == "seconds" else f"{np.mean(at) / 1000:,.0f}k"
 
 

@@ -59,7 +59,8 @@ def gradient(loss, actor):
 
 @pytest.mark.parametrize("task", ["Pendulum-v1", "CartPole-v1"])
 def test_its_gradient_and_covariance_are_the_built_in_estimators(task):
-    config = small_config(env_name=task, batch_size=TIME * ENVS, num_envs=ENVS, svd_low_rank=16)
+    sizes = {"batch_size": TIME * ENVS, "num_envs": ENVS, "svd_low_rank": 16}
+    config = small_config(env_name=task, pg_algorithm="PPO", **sizes)
     with closing(PolicyGradientLearner(config)) as learner:
         for iteration in (1, 2, 3):
             learner.iterate(iteration)

@@ -79,7 +79,7 @@ def test_the_priors_and_the_radius_rules_diagnostics_are_logged(tmp_path):
     first, *_, last = untimed(tmp_path)
     assert first["gp_prior_share"] == 0 < last["gp_prior_share"]
     assert 0 < last["gp_residual_weight"] < 1
-    share = min(max(last["uapg_signal_to_noise"] / 4, 1 / 2**2), 1)
+    share = min(max(last["uapg_signal_to_noise"] / 4, 1 / 1.4**2), 1)
     assert last["uapg_scale_min"] == last["uapg_scale_max"] == pytest.approx(math.sqrt(share))
 
 

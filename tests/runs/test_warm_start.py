@@ -102,7 +102,7 @@ def test_a_kept_run_gives_a_warm_start_with_its_prior_and_its_inputs_as_they_wer
     stored = bqpg.load_runs(kept).iloc[-1]
     names = ("env_name", "hidden_sizes", "prior_sizes", "svd_low_rank")
     same = {name: stored[name] for name in names} | {"svd_low_rank": int(stored["svd_low_rank"])}
-    warm = bqpg.train(small_config(init_from=kept, iterations=1, **same))
+    warm = bqpg.train(small_config(init_from=kept, iterations=1, critic="mlp", **same))
     assert warm.summary["gp_prior_share"] > 0.1
     assert "afresh" not in caplog.text
     normaliser = bqpg.load_policy(warm.path).normaliser

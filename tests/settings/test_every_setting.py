@@ -63,7 +63,6 @@ MAIN = [
 # never reads it, and those that are called unread must change nothing.
 MORE = [
     ("pg", {"UAPG_flag": True, "anneal": "linear", "fisher_scale": "adam"}),
-    ("pg", {"pg_estimator": "MC", "critic": "replay", "critic_epochs": 2}),
     ("pg", {"pg_estimator": "MC", "optimizer": "natural_adam"}),
     ("pg", {"pg_estimator": "MC", "critic": "linear", "env_kwargs": {"discrete": True}}),
     ("pg", {"pg_estimator": "MC", "env_name": TIMED, "normalise_observations": False}),
@@ -90,6 +89,9 @@ ALONGSIDE = {
     "backtracks": {"max_kl": 3},
     "backtrack_ratio": {"max_kl": 3},
     "restandardise_history": {"iterations": 4},
+    "prior_batches": {"iterations": 4},
+    "prior_history": {"iterations": 7},
+    "critic_history": {"critic_epochs": 2},
     "adaptive_damping": {"iterations": 12},
     "graph": {"env_kwargs": {"kinds": "ccc"}},
     "edge_order": {"env_kwargs": {"kinds": "ccc"}},
@@ -189,7 +191,7 @@ def is_named(name, config, facts):
 
 def outcome(name, method, context, trace_of):
     """Return "changes the run", "named", "refused" or "silent"."""
-    layers = (context, ALONGSIDE.get(name, {}))
+    layers = (context, {k: v for k, v in ALONGSIDE.get(name, {}).items() if k in FIELDS[method]})
     before = config_of(method, *layers)
     trace, result = trace_of(before), "refused"
     for value in other_values(FIELDS[method][name], getattr(before, name)):
