@@ -52,8 +52,8 @@ def span(batches: int, size: int, capacity: int) -> int:
 
 def drawn(history: Sequence[Entry], count: int, generator: torch.Generator) -> list[Entry]:
     """Return `count` different entries at random, or all of them if there are no more."""
-    if len(history) <= count:
-        return list(history)
+    if not 0 < count < len(history):
+        return list(history[:count])
     return [history[i] for i in torch.randperm(len(history), generator=generator)[:count].tolist()]
 
 

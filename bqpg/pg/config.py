@@ -49,7 +49,7 @@ class Config(
 
     @classmethod
     def implied(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Asking for a part of the paper's GP, or for a KL, turns off what would overrule it."""
+        """Asking for a part of the paper's GP turns off what would overrule or break it."""
         kernel, values = given.get("fisher_kernel", "flat"), super().implied(given)
         if kernel == "truncated":
             values["prior_mean"] = "zero"
@@ -59,8 +59,6 @@ class Config(
             values["UAPG_rule"] = "paper"
         if (given.get("preset"), given.get("prior_mean")) == ("paper", "learned"):
             values["fisher_kernel"] = "flat"
-        if "max_kl" in given:
-            values["step_kl"] = None
         if "device" in given:
             values["gpu_id"] = None
         return values

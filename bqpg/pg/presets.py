@@ -20,6 +20,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "action_masks": True,
         "scale_free_observations": True,
         "damp_rare_inputs": True,
+        "restandardise_history": True,
         "observation_clip": 10.0,
         "init": "orthogonal",
         "log_std": -0.5,
@@ -27,50 +28,57 @@ PRESETS: dict[str, dict[str, Any]] = {
         "tau": 0.9,
         "advantage_flag": True,
         "bootstrap_timeouts": True,
-        "critic": "mlp",
+        "critic": "replay",
         "critic_tau": 0.97,
         "critic_first": True,
-        "critic_lr": 2e-3,
+        "critic_lr": 3e-3,
+        "critic_epochs": 8,
         "prior_mean": "learned",
+        "prior_batches": 8,
+        "prior_history": 65_536,
+        "prior_steps": 128,
+        "prior_variance_power": 0.5,
         "fisher_kernel": "flat",
         "fisher_scale": "evidence",
+        "evidence_floor": 0.4,
         "svd_low_rank": 16,
         "fisher_coefficient": 2.5e-4,  # read only with --fisher_scale adam
         "state_coefficient": 0.01,
         "gp_lr": 3e-3,
         "gradient_units": "mc",
         "UAPG_rule": "radius",
-        "UAPG_epsilon": 2.0,
+        "UAPG_epsilon": 1.4,
         "svd_warm_start": True,
         "compare_to_mc": True,
         "weight_decay": 0.0,
         "npg_step": "normalised",
-        "damping": 0.05,
-        "cg_iterations": 15,
-        "max_kl": 0.04,
-        "log_std_rate": 0.2,
+        "damping": 0.15,
+        "cg_iterations": 10,
+        "step_kl": 0.04,
+        "max_kl": 0.6,
+        "log_std_rate": 0.08,
         "backtrack_ratio": 0.8,
         "num_threads": 1,  # more gain nothing on a batch this small, and stall on a busy machine
     },
     "paper": {"iterations": 1000},
 }
-TUNED_MC = {"tau": 0.92, "damping": 0.1}
-TUNED_TRPO = {  # the other updates have not been tuned with these
-    "restandardise_history": True,
-    "critic": "replay",
-    "critic_lr": 3e-3,
-    "critic_epochs": 8,
-    "prior_batches": 8,
-    "prior_history": 65_536,
-    "prior_steps": 128,
-    "prior_variance_power": 0.5,
-    "evidence_floor": 0.4,
-    "UAPG_epsilon": 1.4,
-    "damping": 0.15,
-    "cg_iterations": 10,
-    "log_std_rate": 0.08,
+TUNED_MC = {"tau": 0.92}
+TUNED_FIXED_KL = {"step_kl": None, "max_kl": 0.04}
+TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the long memory has been tuned for TRPO alone
+    "restandardise_history": False,
+    "critic": "mlp",
+    "critic_lr": 2e-3,
+    "critic_epochs": 10,
+    "prior_batches": 4,
+    "prior_history": 0,
+    "prior_steps": 64,
+    "prior_variance_power": 0.7,
+    "evidence_floor": 0.05,
+    "UAPG_epsilon": 2.0,
+    "damping": 0.05,
+    "cg_iterations": 15,
+    "log_std_rate": 0.2,
 }
-TUNED_STEP_KL = {"step_kl": 0.04, "max_kl": 0.6}  # unless the user fixes the trust region
 TUNED_LR = {"VanillaPG": 3e-3, "NPG": 0.02}
 TUNED_PPO = {"batch_size": 2048, "tau": 0.92, "lr": 5e-4}
 TUNED_TASKS: dict[str, dict[str, Any]] = {
@@ -106,19 +114,23 @@ def values(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, A
     chosen = {**defaults, **preset, **given}
     stem = chosen["env_name"].strip().lower().partition("-v")[0]
     task = next((name for name in PAPER_TASKS if name.lower() == stem), "")
-    if chosen["preset"] == "paper":
-        return preset | _paper(task, chosen)
-    adapts = chosen["pg_algorithm"] == "TRPO" and given.get("step_kl", ...) is not None
-    return preset | _tuned(task, chosen) | (TUNED_STEP_KL if adapts else {})
+    is_paper = chosen["preset"] == "paper"
+    return preset | (_paper(task, chosen) if is_paper else _tuned(task, chosen, given))
 
 
-def _tuned(task: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    normalised = chosen["pg_algorithm"] != "VanillaPG" and chosen["npg_step"] == "normalised"
+def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A typed --max_kl is the trust region itself, and --prior_batches the latest batches."""
+    update, is_mc = chosen["pg_algorithm"], chosen["pg_estimator"] == "MC"
+    normalised = update != "VanillaPG" and chosen["npg_step"] == "normalised"
+    is_fixed = given["step_kl"] is None if "step_kl" in given else "max_kl" in given
     return {
-        **(TUNED_MC if chosen["pg_estimator"] == "MC" else {}),
+        **(TUNED_FIXED_KL if is_fixed else {}),
+        **({"prior_history": 0} if "prior_batches" in given else {}),
+        **(TUNED_OTHER_UPDATES if update != "TRPO" else {}),
+        **(TUNED_MC if is_mc else {}),
+        **({"damping": 0.1} if is_mc and update != "TRPO" else {}),
         "lr": TUNED_LR["NPG" if normalised else "VanillaPG"],
-        **(TUNED_TRPO if chosen["pg_algorithm"] == "TRPO" else {}),
-        **(TUNED_PPO if chosen["pg_algorithm"] == "PPO" else {}),
+        **(TUNED_PPO if update == "PPO" else {}),
         **TUNED_TASKS.get(task, {}),
     }
 

@@ -36,9 +36,13 @@ class ProportionalSteps(Stateful):
 
     saved = ("usual", "batches", "samples")
 
+    def usual_radius(self) -> float:
+        """Return δ for a gradient of the usual size."""
+        return self.kl * self.components**COMPONENT_POWER / (1 + self.samples / self.halving)
+
     def radius(self, direction: Direction, unit: float, samples: int) -> float:
         """Return δ, and count the batch with its `samples`. `unit` is the targets' dy/dA."""
-        kl = self.kl * self.components**COMPONENT_POWER / (1 + self.samples / self.halving)
+        kl = self.usual_radius()
         self.samples += samples
         slope = float(direction.gradient.double() @ direction.vector.double())
         if not (0 < slope < math.inf and unit):

@@ -145,7 +145,7 @@ def test_the_prior_is_fitted_to_the_newest_batch_and_to_different_older_ones(mon
 
 def test_a_run_that_draws_from_its_history_resumes_exactly(tmp_path):
     options = {"UAPG": True, "prior_batches": 2, "critic_epochs": 3, "step_kl_halving": 500}
-    options |= {"env_name": "Pendulum-v1", "prior_steps": 2}
+    options |= {"env_name": "Pendulum-v1", "prior_steps": 2, "prior_history": 1000}
     bqpg.train(small_config(run_dir=tmp_path / "whole", iterations=34, **options))
     bqpg.train(small_config(run_dir=tmp_path / "split", iterations=26, **options))
     bqpg.resume(tmp_path / "split", iterations=34)

@@ -29,12 +29,23 @@ def test_a_typed_max_kl_fixes_the_trust_region(given, step_kl, max_kl):
         assert (config.step_kl, config.max_kl) == (step_kl, max_kl)
 
 
+def test_a_cap_leaves_the_users_own_step_kl_and_a_stored_one_alone():
+    for config in (bqpg.Config(step_kl=0.04), bqpg.Config.stored(bqpg.Config().as_dict())):
+        assert config.updated(max_kl=0.3).step_kl == 0.04
+
+
+def test_typed_prior_batches_are_the_latest_ones():
+    assert bqpg.Config(prior_batches=32).prior_history == 0
+    assert bqpg.Config(prior_batches=32, prior_history=10**6).prior_history == 10**6
+
+
 @pytest.mark.parametrize(("max_kl", "wanted"), [(1.0, 3**0.6 * 1e-4), (5e-5, 5e-5)])
-def test_a_runs_first_step_has_the_adapted_kl_within_max_kl(max_kl, wanted, tmp_path):
+def test_a_runs_first_step_has_the_adapted_kl_within_max_kl(max_kl, wanted, tmp_path, caplog):
     options = {"step_kl": 1e-4, "max_kl": max_kl, "damping": 1e-6, "log_std_rate": 1.0}
     options |= {"env_name": "Hopper-v5", "hidden_sizes": [], "kl_test": False, "iterations": 1}
     summary = bqpg.train(small_config(run_dir=tmp_path, **options)).summary
     assert summary["kl"] == pytest.approx(wanted, rel=0.05)
+    assert ("--max_kl caps it" in caplog.text) == (wanted == max_kl)
 
 
 def test_the_history_does_not_refuse_a_large_batch_or_grow_with_large_observations():

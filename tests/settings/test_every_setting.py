@@ -81,16 +81,17 @@ OTHERS = {
     "graph": ["0-1 1-2"],
     "basis_schedule": [{1: 4}],
 }
+TOO_FAR = {"max_kl": 3, "damping": 0.05, "log_std_rate": 1}
 # A limit or a fallback acts only once it is reached, and a slow rule only in a longer run.
 ALONGSIDE = {
     "gain_test": {"accept_ratio": 100},
     "override": {"accept_ratio": 100},
-    "kl_test": {"max_kl": 3, "accept_ratio": 0},
-    "backtracks": {"max_kl": 3},
-    "backtrack_ratio": {"max_kl": 3},
+    "kl_test": TOO_FAR | {"accept_ratio": 0},
+    "backtracks": TOO_FAR,
+    "backtrack_ratio": TOO_FAR,
     "restandardise_history": {"iterations": 4},
     "prior_batches": {"iterations": 4},
-    "prior_history": {"iterations": 7},
+    "prior_history": {"iterations": 6, "prior_batches": 5},
     "critic_history": {"critic_epochs": 2},
     "adaptive_damping": {"iterations": 12},
     "graph": {"env_kwargs": {"kinds": "ccc"}},

@@ -1,5 +1,6 @@
 """A run's solver, UAPG rule and step rule."""
 
+import logging
 import math
 
 from bqpg.estimators.gp.spectrum import Spectrum
@@ -60,7 +61,14 @@ def proportional_steps_for(config: Config, policy: Policy) -> ProportionalSteps 
     if config.step_kl is None or config.pg_algorithm != "TRPO":
         return None
     components = len(policy.family.component.unique())
-    return ProportionalSteps(config.step_kl, components, config.step_kl_halving)
+    steps = ProportionalSteps(config.step_kl, components, config.step_kl_halving)
+    if steps.usual_radius() > config.max_kl:
+        logging.getLogger("bqpg").warning(
+            "--step_kl gives this task a KL of %.3g at first, but --max_kl caps it at %.3g.",
+            steps.usual_radius(),
+            config.max_kl,
+        )
+    return steps
 
 
 def step_rule_for(config: Config, policy: Policy) -> StepRule:

@@ -54,7 +54,7 @@ class EstimatorSettings(Settings):
     )
     prior_batches: int = setting(4, "past batches in each fit", PRIOR, ge=1, le=1000)
     prior_history: int = setting(
-        0, "most samples to draw those from; 0 for the latest alone", DRAWN, ge=0, le=1_000_000
+        0, "samples to draw those from, or 4 batches; 0 for the latest", DRAWN, ge=0, le=1_000_000
     )
     prior_sizes: tuple[int, ...] = setting((128, 128), "its SiLU layers", PRIOR, ge=1, le=2048)
     prior_steps: int = setting(64, "its Adam steps an iteration", PRIOR, ge=1, le=1000)

@@ -92,7 +92,9 @@ class UpdateSettings(Settings):
         le=100,
     )
 
-    max_kl: float = setting(0.01, "TRPO's trust region; typing it turns off --step_kl", TRPO, gt=0)
+    max_kl: float = setting(
+        0.01, "TRPO's trust region; typed alone, it turns off --step_kl", TRPO, gt=0
+    )
     step_kl: float | None = setting(
         None, "or adapt it, up to --max_kl, from this for one action component", TRPO, gt=0, le=1e6
     )
