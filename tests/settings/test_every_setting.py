@@ -91,7 +91,7 @@ ALONGSIDE = {
     "backtrack_ratio": TOO_FAR,
     "restandardise_history": {"iterations": 4},
     "prior_batches": {"iterations": 4},
-    "prior_history": {"iterations": 6, "prior_batches": 5},
+    "prior_history": {"iterations": 7, "prior_batches": 5},
     "critic_history": {"critic_epochs": 2},
     "adaptive_damping": {"iterations": 12},
     "graph": {"env_kwargs": {"kinds": "ccc"}},
