@@ -16,7 +16,7 @@ from bqpg.pg.learner import PolicyGradientLearner
 from bqpg.settings.run import usable_cores
 
 TASKS = ("Hopper-v5", "Ant-v5", "Humanoid-v5")
-ROUNDS = {"tuned": (4, 7), "paper": (1, 3)}  # to warm up, which fills the prior's history; to time
+ROUNDS = {"tuned": (4, 7), "paper": (1, 3)}  # to warm up, which begins the history; to time
 STAGES = {  # a part of the learner, and its methods
     "rollout": ("rollouts", "collect"),
     "critic": ("critic", "fit"),

@@ -1,4 +1,4 @@
-"""The headline command on many tasks, with no flag but the task's name and the length."""
+"""The headline command on many tasks with no extra flags, beside MC and plain BQ."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from bqpg.studies import ESTIMATORS, Size
 from bqpg.sweeps.trials import Trial
 
 KEEP = ("env_steps", "return_mean", "action_std")
-FIRST_SEED = 200  # nothing was chosen on these
+FIRST_SEED = 200  # tuning uses those below 100
 OTHER_TASKS = {  # steps, and the seconds that a thousand take on one core
     "CartPole-v1": (100_000, 0.2),
     "Acrobot-v1": (100_000, 0.25),
