@@ -45,9 +45,9 @@ def appended(history: Sequence[Entry], entry: Entry, most: int) -> list[Entry]:
     return [*alike, entry][-most:] if most else []
 
 
-def span(batches: int, size: int, capacity: int) -> int:
+def span(batches: int, size: int, capacity: int, least: int) -> int:
     """Return how many of the `batches` so far, of `size` samples each, are worth keeping."""
-    return min(int(HISTORY_SHARE * batches), capacity // size)
+    return max(least, min(int(HISTORY_SHARE * batches), capacity // size))
 
 
 def drawn(history: Sequence[Entry], count: int, generator: torch.Generator) -> list[Entry]:

@@ -87,5 +87,5 @@ class ReplayCritic(MLPCritic):
 
     def remember(self, batch: Batch, policy: LinearisedPolicy) -> None:
         least = min(LEAST_BATCHES, self.capacity // len(batch))
-        most = max(least, span(self.batches, len(batch), self.capacity))
+        most = span(self.batches, len(batch), self.capacity, least)
         self.history = appended(self.history, entry_of(batch, policy), most)

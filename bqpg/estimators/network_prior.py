@@ -86,7 +86,7 @@ class NetworkPrior(Prior):
             entry["advantages"] = targets.advantages
         self.remembered += 1
         least = min(LEAST_BATCHES, self.batches) if self.capacity else self.batches
-        most = max(least, span(self.remembered, len(batch), self.capacity))
+        most = span(self.remembered, len(batch), self.capacity, least)
         self.history = appended(self.history, entry, most)
 
     @torch.no_grad()

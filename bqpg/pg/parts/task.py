@@ -103,8 +103,15 @@ def rollouts_for(
 
     workers = 1 if vector else config.workers(num_envs)
     quotas = [len(share) for share in shares(config.batch_size, num_envs)]
-    recorded = config.log_info, config.restandardise_history
-    plan = Plan(config.env_name, config.seed, quotas, config.whole_episodes, limit, *recorded)
+    plan = Plan(
+        config.env_name,
+        config.seed,
+        quotas,
+        config.whole_episodes,
+        limit,
+        info_keys=config.log_info,
+        records_standardisation=config.restandardise_history,
+    )
     return Rollouts(engine, policy, normaliser_for(config, spaces), plan, workers)
 
 
