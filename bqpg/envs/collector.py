@@ -30,7 +30,7 @@ class Plan:
 
     task: str  # its name, for messages
     seed: int
-    quotas: Sequence[int]  # samples a batch from each of the run's environments
+    quotas: Sequence[int]  # samples a full batch from each of the run's environments
     whole_episodes: bool  # whether an environment goes past its quota, to its episode's end
     limit: int  # the most samples that whole episodes may add up to
     info_keys: Sequence[str] = ()  # to record from each step's info
@@ -57,7 +57,6 @@ class Collector:
 
     def __init__(self, engine: Engine, policy: Policy, plan: Plan, rows: range) -> None:
         self.engine, self.policy, self.plan, self.rows = engine, policy, plan, rows
-        self.quotas = np.array(plan.quotas[rows.start : rows.stop])
         self.memory = np.zeros((len(rows), policy.memory_size), np.float32)
         self.returns = np.zeros(len(rows))  # so far, in the episodes under way
         engine.first = rows.start
@@ -65,14 +64,17 @@ class Collector:
             engine.reset(row, derive_seed(plan.seed, "environment", index))
         engine.spaces.masks(engine.infos)  # refuses a faulty one before the run begins
 
-    def collect(self, theta: np.ndarray, normaliser: Normaliser, iteration: int) -> dict[str, Any]:
-        """Return a Batch's fields as arrays, and with them:
+    def collect(
+        self, theta: np.ndarray, normaliser: Normaliser, iteration: int, quotas: Sequence[int]
+    ) -> dict[str, Any]:
+        """Return a Batch's fields as arrays, for `quotas` like the plan's, and with them:
 
         returns   of the episodes that ended, (episodes,)
         infos     each sample's value of each info key, or NaN if it had none, (n, keys)
         moments   a list with those of each environment's raw observations
         """
         self.policy.assign(torch.from_numpy(theta))
+        self.quotas = np.array(quotas[self.rows.start : self.rows.stop])
         with global_stream(self.plan.seed, "worker", self.rows.start, iteration):
             if self.engine.lockstep and self.plan.whole_episodes:  # rows ran on past their last
                 self._restart(iteration)

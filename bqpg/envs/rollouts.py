@@ -48,10 +48,16 @@ class Rollouts:
         self.pool = WorkerPool(build, workers, plan.task)
 
     def collect(
-        self, theta: torch.Tensor, iteration: int, update_statistics: bool = True
+        self, theta: torch.Tensor, iteration: int, update_statistics: bool = True, size: int = 0
     ) -> tuple[Batch, list[float]]:
-        """Return a batch on θ's device, and the returns of the episodes that ended in it."""
-        parts = self.pool.call("collect", theta.cpu().numpy(), self.normaliser, iteration)
+        """Return a batch on θ's device, and the returns of the episodes that ended in it.
+
+        A `size` takes the place of the plan's, though every environment gives at least one sample.
+        """
+        quotas = self.plan.quotas
+        if size:
+            quotas = [len(share) for share in shares(max(size, len(quotas)), len(quotas))]
+        parts = self.pool.call("collect", theta.cpu().numpy(), self.normaliser, iteration, quotas)
         if sum(len(part["steps"]) for part in parts) > self.plan.limit:
             raise RunFailed(f"the episodes have grown long. {too_large(self.plan.limit)}")
         self.iteration = iteration

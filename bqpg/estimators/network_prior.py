@@ -1,5 +1,6 @@
 """The default prior: a network that is fitted to the advantages of earlier batches."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
@@ -46,6 +47,7 @@ class NetworkPrior(Prior):
     batches: int = 4  # in one fit
     capacity: int = 0  # samples that the history may grow to; with 0, it is the last `batches`
     steps: int = 64  # of AdamW, in one fit
+    full_batch: int = 0  # while batches are smaller than this, a fit takes its share of `steps`
     minibatch: int = 256
     lr: float = 2e-3
     weight_decay: float = 0.05
@@ -111,7 +113,8 @@ class NetworkPrior(Prior):
         weights = importance / (1 + (phi.square().mean(1) / FAR_OUT).square())
         data = batch.observations, phi, (advantages / self.scale).to(z), weights
         size = min(self.minibatch, len(batch))
-        steps = min(self.steps, MOST_EPOCHS * len(batch) // size)
+        share = min(1, len(newest["rewards"]) / self.full_batch) if self.full_batch else 1
+        steps = min(math.ceil(share * self.steps), MOST_EPOCHS * len(batch) // size)
         picks = torch.randint(len(batch), (steps, size), generator=generator).to(z.device)
         minibatches = zip(*(each[picks] for each in data), strict=True)
         self.network.minimise(self.loss, minibatches, self.weight_decay)

@@ -1,6 +1,7 @@
 """The policy-gradient loop: collect → targets → estimate → solve → rescale → step → learn."""
 
 import logging
+import math
 import time
 from collections.abc import Mapping
 from contextlib import closing
@@ -27,6 +28,7 @@ from bqpg.pg.parts.own import check_parts_of_bq
 from bqpg.pg.parts.policy import NetworkFactory, policy_for
 from bqpg.pg.parts.task import EnvFactory, env_for, rollouts_for, spaces_for, task_facts
 from bqpg.pg.parts.update import (
+    growth_for,
     plain_solver_for,
     proportional_steps_for,
     schedule_for,
@@ -98,13 +100,15 @@ class PolicyGradientLearner(Stateful):
         self.rule = step_rule_for(config, self.policy)
         self.schedule = schedule_for(config)
         self.proportional = proportional_steps_for(config, self.policy)
+        self.growth = growth_for(config)
         self.saved = ("policy", "normaliser", "critic", "estimator", "solver", "uapg", "rule")
-        self.saved += ("rollouts", "schedule") if self.schedule else ("rollouts",)
-        self.saved += ("proportional",) if self.proportional else ()
+        optional = ("rollouts", "schedule", "proportional", "growth")
+        self.saved += tuple(name for name in optional if getattr(self, name))
 
     def iterate(self, iteration: int) -> Report:
         began = time.perf_counter()
-        batch, returns = self.rollouts.collect(self.policy.flat(), iteration)
+        size = self.growth.size if self.growth else 0
+        batch, returns = self.rollouts.collect(self.policy.flat(), iteration, size=size)
         time_rollout = time.perf_counter() - began
         metrics = self.rollouts.metrics | self.update(batch, iteration)
         return Report(len(batch), returns, time_rollout, metrics)
@@ -119,11 +123,14 @@ class PolicyGradientLearner(Stateful):
         }
         if policy.family.shared:
             metrics["action_std"] = float(self.policy.log_std.detach().exp().mean())
-        if self.config.whole_episodes:
+        if self.config.whole_episodes or self.growth:
             metrics["batch_size"] = len(batch)
         with global_stream(self.config.seed, "global", iteration):  # for users' own draws
             try:
-                metrics |= self.step(policy, self.propose(batch, policy, iteration))
+                proposal = self.propose(batch, policy, iteration)
+                metrics |= self.step(policy, proposal)
+                if self.growth:
+                    self.growth.count(batch, proposal.direction.resolved)
             except torch.linalg.LinAlgError as error:
                 log.warning("iteration %d takes no step: %s", iteration, error)
                 metrics["step_outcome"] = SKIPPED.outcome
@@ -162,6 +169,8 @@ class PolicyGradientLearner(Stateful):
         if self.proportional:
             radius = self.proportional.radius(direction, targets.unit, len(policy))
             rate *= min(1.0, radius / self.config.max_kl)
+        if self.growth:
+            rate *= math.sqrt(self.growth.size / self.growth.full)
         step = self.rule.step(policy, estimate, direction, rate)
         if step.taken:
             self.policy.assign(policy.theta + step.taken.step)

@@ -13,6 +13,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "pg_algorithm": "TRPO",
         "total_steps": 1_000_000,
         "batch_size": 4096,
+        "batch_growth": 4.0,
         "num_envs": 16,
         "whole_episodes": False,
         "clip_actions": True,
@@ -56,14 +57,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "cg_iterations": 10,
         "step_kl": 0.04,
         "max_kl": 0.6,
-        "log_std_rate": 0.08,
+        "log_std_rate": 0.12,
         "backtrack_ratio": 0.8,
         "num_threads": 1,  # more gain nothing on a batch this small, and stall on a busy machine
     },
     "paper": {"iterations": 1000},
 }
 TUNED_MC = {"tau": 0.92}
-TUNED_FIXED_KL = {"step_kl": None, "max_kl": 0.04}
+TUNED_FIXED_KL = {"step_kl": None, "max_kl": 0.04, "batch_growth": 1.0}
+MOST_GROWING_ENVS = 64  # with more, each has too few steps of a small batch for GAE
 TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the long memory has been tuned for TRPO alone
     "restandardise_history": False,
     "critic": "mlp",
@@ -119,11 +121,13 @@ def values(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, A
 
 
 def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A typed --max_kl is the trust region itself, and --prior_batches the latest batches."""
+    """A typed --max_kl or --batch_size stays fixed, and --prior_batches are the latest batches."""
     update, is_mc = chosen["pg_algorithm"], chosen["pg_estimator"] == "MC"
     normalised = update != "VanillaPG" and chosen["npg_step"] == "normalised"
     is_fixed = given["step_kl"] is None if "step_kl" in given else "max_kl" in given
+    is_wide = max(chosen["num_envs"], chosen["svd_low_rank"] / 16) > MOST_GROWING_ENVS
     return {
+        **({"batch_growth": 1.0} if "batch_size" in given or is_wide else {}),
         **(TUNED_FIXED_KL if is_fixed else {}),
         **({"prior_history": 0} if "prior_batches" in given else {}),
         **(TUNED_OTHER_UPDATES if update != "TRPO" else {}),

@@ -21,7 +21,7 @@ METRICS: dict[str, dict[str, str]] = {
         "stopped_by": "in summary.json, if the run ended early: stop_at_return or callback",
     },
     "Policy gradients": {
-        "batch_size": "the samples in this batch, where that varies, as with --whole_episodes",
+        "batch_size": "the samples in this batch, where that varies, as with --batch_growth",
         "info_KEY": "with --log_info KEY: the mean of info[KEY], a number or a boolean, over the "
         "steps that have it; null if none does",
         "entropy": "the policy's mean entropy before the step",

@@ -29,7 +29,8 @@ PAPER_TASKS = {  # MC and plain BQ are run on these too
     "Humanoid-v5": (1_000_000, 0.9),
     "HumanoidStandup-v5": (1_000_000, 1.2),
 }
-SIZES = {"smoke": (1, 0.01), "laptop": (3, 1), "paper": (10, 1)}  # seeds, share of the steps
+SIZES = {"smoke": (1, 0.01), "laptop": (5, 1), "paper": (10, 1)}  # seeds, share of the steps
+FEW_SEEDS = 3  # at the laptop size, for the Humanoids and the other tasks
 MARKS = (100_000, 300_000)  # steps at which the table gives the training return
 
 
@@ -45,7 +46,12 @@ def trials(size: Size) -> list[Trial]:
         for arm in ("UAPG", "MC", "BQ")
         for seed in range(FIRST_SEED, FIRST_SEED + seeds)
         for task, (steps, cost) in (PAPER_TASKS | (OTHER_TASKS if arm == "UAPG" else {})).items()
+        if size != "laptop" or seed < FIRST_SEED + FEW_SEEDS or _has_every_seed(task)
     ]
+
+
+def _has_every_seed(task: str) -> bool:
+    return task in PAPER_TASKS and "Humanoid" not in task
 
 
 def draw(runs: list[Record], folder: Path) -> None:

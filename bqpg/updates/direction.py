@@ -22,6 +22,7 @@ class Direction:
     curvature: LinearOperator | None = None  # the matrix that measures a step; None if not natural
     metrics: dict[str, Any] = field(default_factory=dict)
     kl_share: float = 1.0  # multiplies the step's KL, which goes as its squared length
+    resolved: bool = False  # whether the gradient stands clear of its uncertainty
 
 
 class Solver(Stateful):

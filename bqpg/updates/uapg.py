@@ -41,7 +41,7 @@ class UAPGRule(Stateful, ABC):
     def rescale(
         self, direction: Direction, estimate: Estimate, generator: torch.Generator
     ) -> Direction:
-        """Return the direction with a new `vector` (p,), `kl_share` or `metrics`.
+        """Return the direction with a new `vector` (p,), `kl_share`, `resolved` or `metrics`.
 
         PPO follows the vector itself, in place of the gradient, so keep it about as long.
         """
@@ -91,7 +91,10 @@ class PaperRule(UAPGRule):
 
 
 class RadiusRule(PaperRule):
-    """The step's KL is multiplied by clamp(SNR/4, 1/limit², 1), where SNR = mean (vᵢᵀL)²/sᵢ."""
+    """The step's KL is multiplied by clamp(SNR/4, 1/limit², 1), where SNR = mean (vᵢᵀL)²/sᵢ.
+
+    At 4 or more the gradient is `resolved`, so the batch need not grow.
+    """
 
     def rescale(
         self, direction: Direction, estimate: Estimate, generator: torch.Generator
@@ -110,4 +113,5 @@ class RadiusRule(PaperRule):
             "uapg_cosine": 1.0,
             "uapg_signal_to_noise": ratio,
         }
-        return dataclasses.replace(direction, kl_share=share, metrics=direction.metrics | metrics)
+        verdict = {"kl_share": share, "resolved": ratio >= FULL_STEP_SNR}
+        return dataclasses.replace(direction, **verdict, metrics=direction.metrics | metrics)

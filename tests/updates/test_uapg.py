@@ -77,5 +77,6 @@ def test_the_radius_follows_the_signal_to_noise_ratio_within_its_limits(gradient
     direction = Direction(gradient, gradient, symmetric(gradient, torch.clone))
     result = RadiusRule(Spectrum(2), 3).rescale(direction, estimate, generator())
     assert result.metrics["uapg_signal_to_noise"] == pytest.approx(ratio)
+    assert result.resolved == (share == 1)
     step = step_of_length(result, 0.5)
     torch.testing.assert_close(step, gradient / gradient.norm() * (0.5 * share) ** 0.5)

@@ -82,6 +82,7 @@ def _prior(config: Config, spaces: Spaces, bounds: Tensor | None, device: torch.
         batches=config.prior_batches,
         capacity=history_samples(config.prior_history, spaces.observation_size),
         steps=config.prior_steps,
+        full_batch=config.batch_size if config.batch_growth > 1 else 0,
         minibatch=config.prior_minibatch,
         lr=config.prior_lr,
         weight_decay=config.prior_weight_decay,

@@ -8,6 +8,7 @@ from bqpg.pg.config import Config
 from bqpg.pg.settings.update import NATURAL_UPDATES, steps_by_adam
 from bqpg.policies.policy import Policy
 from bqpg.updates.direction import NaturalSolver, Solver
+from bqpg.updates.growth import BatchGrowth
 from bqpg.updates.line_search import LineSearch
 from bqpg.updates.ppo import ClippedStep
 from bqpg.updates.proportional import ProportionalSteps
@@ -69,6 +70,11 @@ def proportional_steps_for(config: Config, policy: Policy) -> ProportionalSteps 
             config.max_kl,
         )
     return steps
+
+
+def growth_for(config: Config) -> BatchGrowth | None:
+    is_fixed = config.batch_growth == 1
+    return None if is_fixed else BatchGrowth(config.first_batch_size, config.batch_size)
 
 
 def step_rule_for(config: Config, policy: Policy) -> StepRule:

@@ -32,7 +32,16 @@ class TaskSettings(Settings):
     env_kwargs: dict[str, Any] = setting({}, "keywords for the task, as '{g: 9.8}'", BY_NAME)
     wrappers: tuple[str, ...] = setting((), "as module:Name, innermost first", ROLLOUTS)
     log_info: tuple[str, ...] = setting((), "log these info keys' means, as info_KEY", ROLLOUTS)
-    batch_size: int = setting(15_000, "samples an iteration", ROLLOUTS, ge=2, le=MAX_BATCH)
+    batch_size: int = setting(
+        15_000,
+        "samples an iteration; typed alone, it turns off --batch_growth",
+        ROLLOUTS,
+        ge=2,
+        le=MAX_BATCH,
+    )
+    batch_growth: float = setting(
+        1.0, "batches start this many times smaller, and grow to that", ROLLOUTS, ge=1, le=1000
+    )
     num_envs: int = setting(8, "environments that share a batch", COPIES, ge=1, le=4096)
     whole_episodes: bool = setting(True, "run past the batch size to episodes' ends", ROLLOUTS)
     normalise_observations: bool = setting(True, "standardise by running statistics", ROLLOUTS)
@@ -52,3 +61,8 @@ class TaskSettings(Settings):
         False, "bring earlier batches up to date with those statistics", HISTORY
     )
     observation_clip: float = setting(5.0, "bound on standardised observations", NORMALISER, gt=0)
+
+    @property
+    def first_batch_size(self) -> int:
+        """The samples in the first batch."""
+        return round(self.batch_size / self.batch_growth)
