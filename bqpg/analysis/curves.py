@@ -42,6 +42,13 @@ def finals(runs: Iterable[Record], y: str = "return_mean", smooth: int = SMOOTH)
     return np.array([statistics.trailing_mean(ys, smooth)[~np.isnan(ys)][-1] for ys in logged])
 
 
+def areas(runs: Iterable[Record]) -> np.ndarray:
+    """Return the area under each finished run's curve of training returns, over its length."""
+    lines = [curve(run, "env_steps", "return_mean", smooth=1) for run in finished(runs)]
+    means = [np.interp(np.linspace(0, x[-1], 1000), x, y).mean() for x, y in lines if len(x)]
+    return np.array(means)
+
+
 def arrival(runs: Sequence[Record], goal: float, smooth: int = SMOOTH) -> float | None:
     """Return the steps at which the runs' mean training return first gets to `goal`, if it does."""
     if (mean := mean_curve(runs, "env_steps", "return_mean", smooth)) is None:

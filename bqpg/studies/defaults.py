@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bqpg.analysis import curves, figures, tables
-from bqpg.analysis.data import Record, finished, group, headcount, summaries
+from bqpg.analysis import curves, figures, statistics, tables
+from bqpg.analysis.data import Record, finished, group, headcount, select, summaries
 from bqpg.pg.config import Config
 from bqpg.studies import ESTIMATORS, Size
 from bqpg.sweeps.trials import Trial
@@ -66,6 +66,22 @@ def draw(runs: list[Record], folder: Path) -> None:
         rows += [{"task": task, "method": arm} | _row(each, goals) for arm, each in arms.items()]
     figures.save(figure, folder / "curves.png")
     tables.write_markdown(rows, folder / "returns.md")
+    pairs = ("UAPG", "BQ"), ("UAPG", "MC"), ("BQ", "MC")
+    tables.write_markdown([_improvement(runs, *pair) for pair in pairs], folder / "improvement.md")
+
+
+def _improvement(runs: list[Record], ours: str, theirs: str) -> dict[str, str]:
+    """Return the chance that a run of ours has more area, over the tasks where both have runs."""
+    pairs = [[select(runs, task=task, arm=arm) for arm in (ours, theirs)] for task in PAPER_TASKS]
+    areas = [[curves.areas(arm) for arm in pair] for pair in pairs]
+    both = [pair for pair in areas if all(map(len, pair))]
+    chance = statistics.probability_of_improvement(*zip(*both, strict=True)) if both else None
+    return {
+        "comparison": f"{ours} over {theirs}",
+        "runs": headcount([run for pair in pairs for arm in pair for run in arm]),
+        "tasks with both": str(len(both)),
+        "probability of improvement in area": chance.text(".2f") if chance else "",
+    }
 
 
 def _row(runs: list[Record], goals: np.ndarray) -> dict[str, str]:
@@ -81,6 +97,7 @@ def _row(runs: list[Record], goals: np.ndarray) -> dict[str, str]:
         row[f"training at {mark // 1000}k"] = by_seed(reached)
     return row | {
         "training at the end": by_seed(curves.finals(runs)),
+        "area under the curve": by_seed(curves.areas(runs)),
         "evaluation": by_seed(summaries(runs, "eval_return_mean")),
         "steps to MC's final return": _arrival(runs, goals),
         "core-minutes": by_seed([run.cpu_seconds / 60 for run in finished(runs)], ".1f"),

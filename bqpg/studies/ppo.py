@@ -4,10 +4,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from bqpg.analysis import curves, figures, tables
-from bqpg.analysis.data import Record, finished, group, select
+from bqpg.analysis.data import Record, group, select
 from bqpg.pg.config import Config
 from bqpg.studies import Size, reported_seeds
 from bqpg.studies.support import outside
@@ -81,16 +79,10 @@ def draw(runs: list[Record], folder: Path) -> None:
                 "loop": loop,
                 "task": task,
                 "arm": name,
-                "mean over the run": tables.counting(tables.mean_score(_areas(arm)), arm),
+                "mean over the run": tables.counting(tables.mean_score(curves.areas(arm)), arm),
                 "final": tables.final_score(arm),
             }
             for name, arm in arms.items()
         ]
     figures.save(figure, folder / "curves.png")
     tables.write_markdown(rows, folder / "returns.md")
-
-
-def _areas(arm: list[Record]) -> list[float]:
-    """Return the area under each run's curve of training returns, over its length."""
-    lines = [curves.curve(run, "env_steps", "return_mean", smooth=1) for run in finished(arm)]
-    return [np.interp(np.linspace(0, x[-1], 1000), x, y).mean() for x, y in lines if len(x)]
