@@ -81,7 +81,7 @@ TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the long memory has been tuned for T
     "cg_iterations": 15,
     "log_std_rate": 0.2,
 }
-TUNED_LR = {"VanillaPG": 3e-3, "NPG": 0.02}
+TUNED_LR = {"VanillaPG": 0.01, "normalised": 0.02, "adam": 3e-3}  # the last two are NPG's steps
 TUNED_PPO = {"batch_size": 2048, "tau": 0.92, "lr": 5e-4}
 TUNED_TASKS: dict[str, dict[str, Any]] = {
     "Swimmer": {"gamma": 0.9999},  # its strokes pay off over hundreds of steps (as in the RL Zoo)
@@ -123,7 +123,6 @@ def values(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, A
 def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """A typed --max_kl or --batch_size stays fixed, and --prior_batches are the latest batches."""
     update, is_mc = chosen["pg_algorithm"], chosen["pg_estimator"] == "MC"
-    normalised = update != "VanillaPG" and chosen["npg_step"] == "normalised"
     is_fixed = given["step_kl"] is None if "step_kl" in given else "max_kl" in given
     is_wide = max(chosen["num_envs"], chosen["svd_low_rank"] / 16) > MOST_GROWING_ENVS
     return {
@@ -133,7 +132,7 @@ def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> di
         **(TUNED_OTHER_UPDATES if update != "TRPO" else {}),
         **(TUNED_MC if is_mc else {}),
         **({"damping": 0.1} if is_mc and update != "TRPO" else {}),
-        "lr": TUNED_LR["NPG" if normalised else "VanillaPG"],
+        "lr": TUNED_LR[update if update == "VanillaPG" else chosen["npg_step"]],
         **(TUNED_PPO if update == "PPO" else {}),
         **TUNED_TASKS.get(task, {}),
     }
