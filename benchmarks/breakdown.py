@@ -28,6 +28,7 @@ LARGER = {"twice the rank": {"svd_low_rank": 90}, "twice the width": {"hidden_si
 
 
 def learner_for(preset: str, task: str, **changes: Any) -> closing[PolicyGradientLearner]:
+    changes |= {"batch_growth": 1}  # so that the timed batches are full ones
     config = Config(preset=preset, env_name=task, pg_algorithm="TRPO", UAPG=True, seed=0, **changes)
     torch.set_num_threads(config.num_threads or usable_cores())
     return closing(PolicyGradientLearner(config))

@@ -1,5 +1,6 @@
 """From runs to curves: smoothing, a common axis, and final scores."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -18,6 +19,21 @@ def curve(run: Record, x: str, y: str, smooth: int = SMOOTH) -> tuple[np.ndarray
     if not known.any():
         return np.empty(0), np.empty(0)
     return run[x][known], statistics.trailing_mean(run[y], smooth)[known]
+
+
+def smoothed_by_steps(run: Record, window: int) -> Record:
+    """Return the run with each `return_mean` averaged over the last `window` steps' batches."""
+    if not run.has("return_mean"):
+        return run
+    steps, known = run["env_steps"], ~np.isnan(run["return_mean"])
+    weights = np.diff(steps, prepend=0) * known
+    first = np.searchsorted(steps, steps - window, side="right")
+    totals = [
+        np.append(0, x.cumsum()) for x in (weights * np.nan_to_num(run["return_mean"]), weights)
+    ]
+    sums, counts = (total[1:] - total[first] for total in totals)
+    means = np.divide(sums, counts, out=np.full(len(steps), np.nan), where=known)
+    return dataclasses.replace(run, columns={**run.columns, "return_mean": means.tolist()})
 
 
 def mean_curve(

@@ -52,11 +52,11 @@ class Rollouts:
     ) -> tuple[Batch, list[float]]:
         """Return a batch on θ's device, and the returns of the episodes that ended in it.
 
-        A `size` takes the place of the plan's, though every environment gives at least one sample.
+        A `size` takes the place of the plan's.
         """
         quotas = self.plan.quotas
         if size:
-            quotas = [len(share) for share in shares(max(size, len(quotas)), len(quotas))]
+            quotas = [len(share) for share in shares(size, len(quotas))]
         parts = self.pool.call("collect", theta.cpu().numpy(), self.normaliser, iteration, quotas)
         if sum(len(part["steps"]) for part in parts) > self.plan.limit:
             raise RunFailed(f"the episodes have grown long. {too_large(self.plan.limit)}")

@@ -1,6 +1,6 @@
 """The engine for a user's own gymnasium VectorEnv, in any of its autoreset modes.
 
-A batch has --batch_size samples, and never holds the filler step of NEXT_STEP. The rows cannot wait
+A batch has just the size asked, and never holds the filler step of NEXT_STEP. The rows cannot wait
 for each other, so any surplus from a batch's last step is dropped, and is not counted in env_steps.
 With --whole_episodes, the steps of rows that have finished are dropped likewise, and each batch
 begins with a reset.

@@ -79,12 +79,6 @@ class Config(
             "--UAPG needs --pg_estimator BQ: a Monte Carlo gradient has no covariance.",
         )
         check_batch(self)
-        least = max(2, self.num_envs, self.svd_low_rank if bayesian else 0)
-        require(
-            self.first_batch_size >= least,
-            f"--batch_size over --batch_growth is {self.first_batch_size}, but the first batch "
-            f"needs {least} samples: one for each of --num_envs and, with BQ, of --svd_low_rank.",
-        )
         require(
             not bayesian or self.fisher_kernel != "full" or self.damping > 0,
             "--fisher_kernel full inverts the Fisher matrix, so --damping must be above 0.",

@@ -100,18 +100,22 @@ class PolicyGradientLearner(Stateful):
         self.rule = step_rule_for(config, self.policy)
         self.schedule = schedule_for(config)
         self.proportional = proportional_steps_for(config, self.policy)
-        self.growth = growth_for(config)
+        self.growth = growth_for(config, len(self.rollouts.plan.quotas))
         self.saved = ("policy", "normaliser", "critic", "estimator", "solver", "uapg", "rule")
         optional = ("rollouts", "schedule", "proportional", "growth")
         self.saved += tuple(name for name in optional if getattr(self, name))
 
     def iterate(self, iteration: int) -> Report:
         began = time.perf_counter()
-        size = self.growth.size if self.growth else 0
-        batch, returns = self.rollouts.collect(self.policy.flat(), iteration, size=size)
+        batch, returns = self.collect(iteration)
         time_rollout = time.perf_counter() - began
         metrics = self.rollouts.metrics | self.update(batch, iteration)
         return Report(len(batch), returns, time_rollout, metrics)
+
+    def collect(self, iteration: int, update_statistics: bool = True) -> tuple[Batch, list[float]]:
+        """Return the next batch, and the returns of the episodes that ended in it."""
+        size = self.growth.size if self.growth else 0
+        return self.rollouts.collect(self.policy.flat(), iteration, update_statistics, size)
 
     def update(self, batch: Batch, iteration: int) -> Metrics:
         """Learn from a batch, and return the metrics."""

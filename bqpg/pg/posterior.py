@@ -56,7 +56,7 @@ class RunPosterior:
         config, estimator = learner.config, learner.estimator
         assert isinstance(estimator, PaperBQ | LearnedBQ)
         self._learner, self._estimator, self._seed = learner, estimator, config.seed
-        batch, _ = learner.rollouts.collect(learner.policy.flat(), iteration, False)
+        batch, _ = learner.collect(iteration, update_statistics=False)
         policy = learner.linearised(batch)
         targets, estimate, _ = learner.propose(batch, policy, iteration)
         require(targets.unit, "this run's advantages are all equal, so it has no posterior.")

@@ -65,7 +65,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 TUNED_MC = {"tau": 0.92}
 TUNED_FIXED_KL = {"step_kl": None, "max_kl": 0.04, "batch_growth": 1.0}
-MOST_GROWING_ENVS = 64  # with more, each has too few steps of a small batch for GAE
 TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the long memory has been tuned for TRPO alone
     "restandardise_history": False,
     "critic": "mlp",
@@ -124,9 +123,8 @@ def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> di
     """A typed --max_kl or --batch_size stays fixed, and --prior_batches are the latest batches."""
     update, is_mc = chosen["pg_algorithm"], chosen["pg_estimator"] == "MC"
     is_fixed = given["step_kl"] is None if "step_kl" in given else "max_kl" in given
-    is_wide = max(chosen["num_envs"], chosen["svd_low_rank"] / 16) > MOST_GROWING_ENVS
     return {
-        **({"batch_growth": 1.0} if "batch_size" in given or is_wide else {}),
+        **({"batch_growth": 1.0} if "batch_size" in given else {}),
         **(TUNED_FIXED_KL if is_fixed else {}),
         **({"prior_history": 0} if "prior_batches" in given else {}),
         **(TUNED_OTHER_UPDATES if update != "TRPO" else {}),

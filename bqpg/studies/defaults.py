@@ -31,6 +31,7 @@ PAPER_TASKS = {  # MC and plain BQ are run on these too
 }
 SIZES = {"smoke": (1, 0.01), "laptop": (5, 1), "paper": (10, 1)}  # seeds, share of the steps
 FEW_SEEDS = 3  # at the laptop size, for the Humanoids and the other tasks
+SMOOTH = 40_000  # steps in a trailing mean; the methods' iterations differ in size
 MARKS = (100_000, 300_000)  # steps at which the table gives the training return
 
 
@@ -56,13 +57,13 @@ def _has_every_seed(task: str) -> bool:
 
 def draw(runs: list[Record], folder: Path) -> None:
     """Draw each task's training return, with a table that gives every seed's figures."""
-    tasks = group(runs, "task")
+    tasks = group([curves.smoothed_by_steps(run, SMOOTH) for run in runs], "task")
     figure, panels = figures.panels(len(tasks), columns=4)
     rows = []
     for panel, (task, own) in zip(panels, tasks.items(), strict=True):
         arms = group(own, "arm")
-        figures.learning_curves(panel, arms, task)
-        goals = curves.finals(arms.get("MC", []))
+        figures.learning_curves(panel, arms, task, smooth=1)
+        goals = curves.finals(arms.get("MC", []), smooth=1)
         rows += [{"task": task, "method": arm} | _row(each, goals) for arm, each in arms.items()]
     figures.save(figure, folder / "curves.png")
     tables.write_markdown(rows, folder / "returns.md")
@@ -90,14 +91,13 @@ def _row(runs: list[Record], goals: np.ndarray) -> dict[str, str]:
     def by_seed(values: ArrayLike, form: str = ",.0f") -> str:
         return "; ".join(format(value, form) for value in np.ravel(values))
 
-    lines = [curves.curve(run, "env_steps", "return_mean") for run in finished(runs)]
+    lines = [curves.curve(run, "env_steps", "return_mean", smooth=1) for run in finished(runs)]
     row = {"steps": f"{runs[0].settings['total_steps']:,}", "runs": headcount(runs)}
     for mark in MARKS:
         reached = [np.interp(mark, x, y) for x, y in lines if len(x) and x[-1] >= 0.95 * mark]
         row[f"training at {mark // 1000}k"] = by_seed(reached)
     return row | {
-        "training at the end": by_seed(curves.finals(runs)),
-        "area under the curve": by_seed(curves.areas(runs)),
+        "training at the end": by_seed(curves.finals(runs, smooth=1)),
         "evaluation": by_seed(summaries(runs, "eval_return_mean")),
         "steps to MC's final return": _arrival(runs, goals),
         "core-minutes": by_seed([run.cpu_seconds / 60 for run in finished(runs)], ".1f"),
@@ -107,5 +107,5 @@ def _row(runs: list[Record], goals: np.ndarray) -> dict[str, str]:
 def _arrival(runs: list[Record], goals: np.ndarray) -> str:
     if not (len(goals) and finished(runs)):
         return ""
-    steps = curves.arrival(runs, goals.mean())
+    steps = curves.arrival(runs, goals.mean(), smooth=1)
     return "not reached" if steps is None else f"{steps / 1000:,.0f}k"

@@ -6,6 +6,7 @@ from bqpg.core.batch import Batch
 from bqpg.core.stateful import Stateful
 
 SAMPLES_A_BATCH = 80  # a batch is one in this many of the samples that have been counted
+LEAST_STEPS = 16  # of each environment in the first batch
 
 
 @dataclass

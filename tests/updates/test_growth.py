@@ -1,15 +1,24 @@
 from dataclasses import replace
 
+import gymnasium
 import pytest
 import torch
 
 import bqpg
 from bqpg.core.batch import Batch
+from bqpg.pg.learner import PolicyGradientLearner
+from bqpg.pg.parts.update import growth_for
 from bqpg.updates import UAPGRule
 from bqpg.updates.growth import BatchGrowth
 from support.runs import assert_same_run, small_config, untimed
 
-GROWING = {"batch_size": 32, "batch_growth": 2, "pg_estimator": "MC", "critic_epochs": 1}
+GROWING = {
+    "batch_size": 32,
+    "num_envs": 1,
+    "batch_growth": 2,
+    "pg_estimator": "MC",
+    "critic_epochs": 1,
+}
 
 
 class Verdict(UAPGRule):
@@ -51,6 +60,7 @@ def test_a_run_grows_its_batches_unless_they_are_resolved(resolved, sizes, tmp_p
 
 def test_a_growing_run_resumes_exactly_on_other_workers(tmp_path, monkeypatch):
     monkeypatch.setattr("bqpg.updates.growth.SAMPLES_A_BATCH", 3)
+    monkeypatch.setattr("bqpg.pg.parts.update.LEAST_STEPS", 1)
     options = {"env_name": "Pendulum-v1", "batch_growth": 4, "num_envs": 3, "prior_steps": 8}
     bqpg.train(small_config(run_dir=tmp_path / "whole", iterations=10, **options))
     bqpg.train(small_config(run_dir=tmp_path / "split", iterations=5, **options))
@@ -75,17 +85,39 @@ def test_a_quarter_of_the_batch_gets_half_the_kl(tmp_path):
         ({"batch_size": 4096}, 4096),
         ({"batch_size": 8000, "batch_growth": 8}, 1000),
         ({"max_kl": 0.01}, 4096),
+        ({"num_envs": 100}, 1600),
         ({"num_envs": 2048}, 4096),
-        ({"svd_low_rank": 1025}, 4096),
+        ({"svd_low_rank": 1025}, 1025),
         ({"pg_algorithm": "NPG"}, 4096),
         ({"preset": "paper"}, 15_000),
     ],
 )
-def test_the_preset_grows_only_a_batch_that_the_user_has_left_to_it(given, first):
-    assert bqpg.Config(**given).first_batch_size == first
+def test_the_preset_grows_only_a_batch_that_the_user_has_left_to_it(given, first, caplog):
+    config = bqpg.Config(**given)
+    growth = growth_for(config, config.num_envs)
+    assert (growth.size if growth else config.batch_size) == first
+    assert not caplog.text
 
 
-@pytest.mark.parametrize("given", [{"num_envs": 17}, {"num_envs": 1, "svd_low_rank": 17}])
-def test_too_small_a_first_batch_is_refused(given):
-    with pytest.raises(bqpg.BadInput, match="--batch_growth is 16, but the first batch needs 17"):
-        bqpg.Config(batch_size=64, batch_growth=4, **given)
+def test_a_small_batch_over_a_record_of_the_preset_is_not_refused():
+    config = bqpg.Config(**bqpg.Config().as_dict() | {"batch_size": 48})
+    assert growth_for(config, config.num_envs).size == 48
+
+
+def test_a_vector_env_counts_its_own_environments_and_a_typed_growth_is_warned_of(tmp_path, caplog):
+    config = small_config(run_dir=tmp_path, iterations=1, batch_size=256, batch_growth=8)
+    run = bqpg.train(config, env=lambda: gymnasium.make_vec("Pendulum-v1", 5))
+    assert run.summary["env_steps"] == 80
+    assert "starts at 80 samples, not 32" in caplog.text
+
+
+def test_the_loaded_posterior_has_the_batch_that_would_come_next(tmp_path, monkeypatch):
+    bqpg.train(small_config(run_dir=tmp_path, iterations=1, batch_growth=2))
+    sizes, linearised = [], PolicyGradientLearner.linearised
+    monkeypatch.setattr(
+        PolicyGradientLearner,
+        "linearised",
+        lambda self, batch: sizes.append(len(batch)) or linearised(self, batch),
+    )
+    bqpg.load_posterior(tmp_path)
+    assert sizes == [32]

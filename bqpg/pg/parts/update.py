@@ -8,7 +8,7 @@ from bqpg.pg.config import Config
 from bqpg.pg.settings.update import NATURAL_UPDATES, steps_by_adam
 from bqpg.policies.policy import Policy
 from bqpg.updates.direction import NaturalSolver, Solver
-from bqpg.updates.growth import BatchGrowth
+from bqpg.updates.growth import LEAST_STEPS, BatchGrowth
 from bqpg.updates.line_search import LineSearch
 from bqpg.updates.ppo import ClippedStep
 from bqpg.updates.proportional import ProportionalSteps
@@ -72,9 +72,20 @@ def proportional_steps_for(config: Config, policy: Policy) -> ProportionalSteps 
     return steps
 
 
-def growth_for(config: Config) -> BatchGrowth | None:
-    is_fixed = config.batch_growth == 1
-    return None if is_fixed else BatchGrowth(config.first_batch_size, config.batch_size)
+def growth_for(config: Config, num_envs: int) -> BatchGrowth | None:
+    """Even the first batch has enough of each environment for GAE, and in all for the SVD."""
+    if config.batch_growth == 1:
+        return None
+    wanted = round(config.batch_size / config.batch_growth)
+    least = max(LEAST_STEPS * num_envs, config.svd_low_rank if config.pg_estimator == "BQ" else 0)
+    first = min(max(wanted, least), config.batch_size)
+    if first > wanted and "batch_growth" in config.origin.news():
+        logging.getLogger("bqpg").warning(
+            "--batch_growth starts at %d samples, not %d: a batch needs %d steps of each "
+            "environment, and --svd_low_rank samples.",
+            *(first, wanted, LEAST_STEPS),
+        )
+    return BatchGrowth(first, config.batch_size)
 
 
 def step_rule_for(config: Config, policy: Policy) -> StepRule:

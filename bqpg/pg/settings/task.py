@@ -34,7 +34,7 @@ class TaskSettings(Settings):
     log_info: tuple[str, ...] = setting((), "log these info keys' means, as info_KEY", ROLLOUTS)
     batch_size: int = setting(
         15_000,
-        "samples an iteration; typed alone, it turns off --batch_growth",
+        "samples an iteration; typed, it drops the preset's --batch_growth",
         ROLLOUTS,
         ge=2,
         le=MAX_BATCH,
@@ -61,8 +61,3 @@ class TaskSettings(Settings):
         False, "bring earlier batches up to date with those statistics", HISTORY
     )
     observation_clip: float = setting(5.0, "bound on standardised observations", NORMALISER, gt=0)
-
-    @property
-    def first_batch_size(self) -> int:
-        """The samples in the first batch."""
-        return round(self.batch_size / self.batch_growth)
