@@ -113,5 +113,5 @@ class RadiusRule(PaperRule):
             "uapg_cosine": 1.0,
             "uapg_signal_to_noise": ratio,
         }
-        verdict = {"kl_share": share, "resolved": ratio >= FULL_STEP_SNR}
-        return dataclasses.replace(direction, **verdict, metrics=direction.metrics | metrics)
+        resolved, metrics = ratio >= FULL_STEP_SNR, direction.metrics | metrics
+        return dataclasses.replace(direction, kl_share=share, resolved=resolved, metrics=metrics)
