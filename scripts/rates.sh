@@ -1,3 +1,3 @@
 #!/bin/sh
-# The search behind the tuned preset. Later flags win, so --size smoke makes it short.
+# The rates of VanillaPG and NPG. Later flags win, so --size smoke makes it short.
 exec "${PYTHON:-python}" -m bqpg reproduce rates --size laptop "$@"

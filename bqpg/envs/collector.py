@@ -14,6 +14,7 @@ from bqpg.core.seeding import derive_seed, global_stream, numpy_stream
 from bqpg.envs.engine import Engine
 from bqpg.envs.normaliser import Normaliser
 from bqpg.envs.rehearsal import too_large
+from bqpg.envs.workers import shares
 from bqpg.errors import BadInput, RunFailed
 from bqpg.policies.actors import actor_for
 from bqpg.policies.policy import Policy
@@ -30,7 +31,8 @@ class Plan:
 
     task: str  # its name, for messages
     seed: int
-    quotas: Sequence[int]  # samples a full batch from each of the run's environments
+    batch_size: int  # samples in a full batch
+    num_envs: int  # in the whole run; each has an equal quota of a batch
     whole_episodes: bool  # whether an environment goes past its quota, to its episode's end
     limit: int  # the most samples that whole episodes may add up to
     info_keys: Sequence[str] = ()  # to record from each step's info
@@ -65,15 +67,16 @@ class Collector:
         engine.spaces.masks(engine.infos)  # refuses a faulty one before the run begins
 
     def collect(
-        self, theta: np.ndarray, normaliser: Normaliser, iteration: int, quotas: Sequence[int]
+        self, theta: np.ndarray, normaliser: Normaliser, iteration: int, size: int
     ) -> dict[str, Any]:
-        """Return a Batch's fields as arrays, for `quotas` like the plan's, and with them:
+        """Return our share of a Batch of `size` samples as arrays, and with them:
 
         returns   of the episodes that ended, (episodes,)
         infos     each sample's value of each info key, or NaN if it had none, (n, keys)
         moments   a list with those of each environment's raw observations
         """
         self.policy.assign(torch.from_numpy(theta))
+        quotas = [len(share) for share in shares(size, self.plan.num_envs)]
         self.quotas = np.array(quotas[self.rows.start : self.rows.stop])
         with global_stream(self.plan.seed, "worker", self.rows.start, iteration):
             if self.engine.lockstep and self.plan.whole_episodes:  # rows ran on past their last
@@ -87,7 +90,7 @@ class Collector:
     ) -> tuple[list[Step], np.ndarray, Endings]:
         """Return each step, the observations after the last one, and the episodes' endings."""
         engine, family, plan = self.engine, self.policy.family, self.plan
-        act = actor_for(self.policy, self.rows, len(plan.quotas))
+        act = actor_for(self.policy, self.rows, plan.num_envs)
         streams = [numpy_stream(plan.seed, "actions", index, iteration) for index in self.rows]
         normalise = normaliser.frozen()
         # With no statistics yet, any fixed guess would depend on the task's units. So in the first

@@ -38,7 +38,7 @@ class Rollouts:
         self.normaliser, self.plan, self.iteration = normaliser, plan, 0
         self.metrics: dict[str, float | None] = {}  # about the latest batch
         self.masked = False  # whether an action has ever been ruled out
-        rows = shares(len(plan.quotas), workers)
+        rows = shares(plan.num_envs, workers)
 
         def build(worker: int) -> Collector:
             ours = rows[worker]
@@ -54,10 +54,8 @@ class Rollouts:
 
         A `size` takes the place of the plan's.
         """
-        quotas = self.plan.quotas
-        if size:
-            quotas = [len(share) for share in shares(size, len(quotas))]
-        parts = self.pool.call("collect", theta.cpu().numpy(), self.normaliser, iteration, quotas)
+        size = size or self.plan.batch_size
+        parts = self.pool.call("collect", theta.cpu().numpy(), self.normaliser, iteration, size)
         if sum(len(part["steps"]) for part in parts) > self.plan.limit:
             raise RunFailed(f"the episodes have grown long. {too_large(self.plan.limit)}")
         self.iteration = iteration

@@ -14,7 +14,6 @@ from bqpg.envs.collector import Plan
 from bqpg.envs.engine import Engine
 from bqpg.envs.rehearsal import agrees, largest_batch, rehearsing, require_episode_ends
 from bqpg.envs.rollouts import Rollouts
-from bqpg.envs.workers import shares
 from bqpg.errors import require
 from bqpg.multiagent import admm
 from bqpg.multiagent.agent import normaliser_for, policy_for
@@ -61,8 +60,14 @@ class TeamLearner:
                 self.members.append(Member(config, policy, inputs, roster.owners(seat.modelled)))
         search = LineSearch(accept_ratio=0.0, max_kl=KL_SLACK * config.max_kl)
         self.rules = admm.Rules(config.rho, config.max_kl, search, config.full_steps)
-        quotas = [len(share) for share in shares(config.batch_size, config.num_envs)]
-        plan = Plan(config.env_name, config.seed, quotas, whole_episodes=True, limit=limit)
+        plan = Plan(
+            config.env_name,
+            config.seed,
+            config.batch_size,
+            config.num_envs,
+            whole_episodes=True,
+            limit=limit,
+        )
         normaliser, workers = normaliser_for(config, roster), config.workers(config.num_envs)
         self.rollouts = Rollouts(engine, self._acting(), normaliser, plan, workers)
 

@@ -100,10 +100,10 @@ class PolicyGradientLearner(Stateful):
         self.rule = step_rule_for(config, self.policy)
         self.schedule = schedule_for(config)
         self.proportional = proportional_steps_for(config, self.policy)
-        self.growth = growth_for(config, len(self.rollouts.plan.quotas))
+        self.growth = growth_for(config, self.rollouts.plan.num_envs)
         self.saved = ("policy", "normaliser", "critic", "estimator", "solver", "uapg", "rule")
-        optional = ("rollouts", "schedule", "proportional", "growth")
-        self.saved += tuple(name for name in optional if getattr(self, name))
+        optional = ("schedule", "proportional", "growth")
+        self.saved += ("rollouts", *(name for name in optional if getattr(self, name)))
 
     def iterate(self, iteration: int) -> Report:
         began = time.perf_counter()

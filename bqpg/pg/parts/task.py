@@ -18,7 +18,6 @@ from bqpg.envs.rehearsal import largest_batch, rehearsing, require_episode_ends
 from bqpg.envs.rollouts import Rollouts
 from bqpg.envs.spaces import Spaces
 from bqpg.envs.vector import VectorEngine
-from bqpg.envs.workers import shares
 from bqpg.errors import require
 from bqpg.pg.config import Config
 from bqpg.pg.settings.task import MAX_BATCH
@@ -102,11 +101,11 @@ def rollouts_for(
         return locomotion.LocomotionEngine(envs, spaces) if fast else Engine(envs, spaces)
 
     workers = 1 if vector else config.workers(num_envs)
-    quotas = [len(share) for share in shares(config.batch_size, num_envs)]
     plan = Plan(
         config.env_name,
         config.seed,
-        quotas,
+        config.batch_size,
+        num_envs,
         config.whole_episodes,
         limit,
         info_keys=config.log_info,
