@@ -61,11 +61,23 @@ def interquartile_mean(scores: Sequence[ArrayLike]) -> Estimate:
 
 def probability_of_improvement(ours: Sequence[ArrayLike], theirs: Sequence[ArrayLike]) -> Estimate:
     """Return the mean over tasks of P(X > Y) + ½P(X = Y), for a run X of ours and Y of theirs."""
+    sign = _mean_over_tasks(
+        ours, theirs, lambda x, y: np.sign(x[..., :, None] - y[..., None, :]).mean((-2, -1))
+    )
+    return Estimate(*((each + 1) / 2 for each in sign))
 
+
+def mean_ratio(ours: Sequence[ArrayLike], theirs: Sequence[ArrayLike]) -> Estimate:
+    """Return the mean over tasks of our mean score over theirs. It suits positive scores."""
+    return _mean_over_tasks(ours, theirs, lambda x, y: x.mean(-1) / y.mean(-1))
+
+
+def _mean_over_tasks(
+    ours: Sequence[ArrayLike], theirs: Sequence[ArrayLike], compare: Callable[..., np.ndarray]
+) -> Estimate:
     def statistic(*samples: np.ndarray) -> np.ndarray:
         pairs = zip(samples[: len(ours)], samples[len(ours) :], strict=True)
-        signs = [np.sign(x[..., :, None] - y[..., None, :]).mean((-2, -1)) for x, y in pairs]
-        return (np.mean(signs, axis=0) + 1) / 2
+        return np.mean([compare(x, y) for x, y in pairs], axis=0)
 
     return bootstrap([*ours, *theirs], statistic)
 

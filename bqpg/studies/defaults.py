@@ -1,6 +1,8 @@
 """The headline command on many tasks with no extra flags, beside MC and plain BQ."""
 
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,9 +11,10 @@ from bqpg.analysis import curves, figures, statistics, tables
 from bqpg.analysis.data import Record, finished, group, headcount, select, summaries
 from bqpg.pg.config import Config
 from bqpg.studies import ESTIMATORS, Size
+from bqpg.studies.support.contrast import contrast, paired
 from bqpg.sweeps.trials import Trial
 
-KEEP = ("env_steps", "return_mean", "action_std")
+KEEP = ("env_steps", "return_mean", "kl")
 FIRST_SEED = 200  # tuning uses those below 100
 OTHER_TASKS = {  # steps, and the seconds that a thousand take on one core
     "CartPole-v1": (100_000, 0.2),
@@ -29,6 +32,13 @@ PAPER_TASKS = {  # MC and plain BQ are run on these too
     "Humanoid-v5": (1_000_000, 0.9),
     "HumanoidStandup-v5": (1_000_000, 1.2),
 }
+CONTROLS: dict[str, dict[str, dict[str, Any]]] = {  # plain BQ, set to match UAPG's mean KL
+    "fixed control": {  # and its mean batch, with neither of them changing
+        "Hopper-v5": {"batch_size": 2560, "max_kl": 0.012},
+        "Walker2d-v5": {"batch_size": 2752, "max_kl": 0.028},
+    },
+    "scheduled control": {"Hopper-v5": {"step_kl": 0.022}, "Walker2d-v5": {"step_kl": 0.022}},
+}
 SIZES = {"smoke": (1, 0.01), "laptop": (5, 1), "paper": (10, 1)}  # seeds, share of the steps
 FEW_SEEDS = 3  # at the laptop size, for the Humanoids and the other tasks
 SMOOTH = 40_000  # steps in a trailing mean; the methods' iterations differ in size
@@ -38,17 +48,30 @@ MARKS = (100_000, 300_000)  # steps at which the table gives the training return
 def trials(size: Size) -> list[Trial]:
     """Run each task on each seed, with the headline command first."""
     seeds, share = SIZES[size]
+    tasks = PAPER_TASKS | OTHER_TASKS
     return [
         Trial.training(
             {"task": task, "arm": arm, "seed": seed},
-            Config(env_name=task, seed=seed, total_steps=round(share * steps), **ESTIMATORS[arm]),
-            seconds=share * steps * cost / 1000,
+            Config(env_name=task, seed=seed, total_steps=round(share * tasks[task][0]), **flags),
+            seconds=share * tasks[task][0] * tasks[task][1] / 1000,
         )
-        for arm in ("UAPG", "MC", "BQ")
+        for arm, by_task in _arms().items()
         for seed in range(FIRST_SEED, FIRST_SEED + seeds)
-        for task, (steps, cost) in (PAPER_TASKS | (OTHER_TASKS if arm == "UAPG" else {})).items()
+        for task, flags in by_task.items()
         if size != "laptop" or seed < FIRST_SEED + FEW_SEEDS or _has_every_seed(task)
     ]
+
+
+def _arms() -> dict[str, dict[str, dict[str, Any]]]:
+    """Return each arm's tasks, with the flags for each."""
+    return {
+        "UAPG": dict.fromkeys(PAPER_TASKS | OTHER_TASKS, ESTIMATORS["UAPG"]),
+        "MC": dict.fromkeys(PAPER_TASKS, ESTIMATORS["MC"]),
+        "BQ": dict.fromkeys(PAPER_TASKS, ESTIMATORS["BQ"]),
+    } | {
+        name: {task: ESTIMATORS["BQ"] | flags for task, flags in by_task.items()}
+        for name, by_task in CONTROLS.items()
+    }
 
 
 def _has_every_seed(task: str) -> bool:
@@ -69,20 +92,38 @@ def draw(runs: list[Record], folder: Path) -> None:
     tables.write_markdown(rows, folder / "returns.md")
     pairs = ("UAPG", "BQ"), ("UAPG", "MC"), ("BQ", "MC")
     tables.write_markdown([_improvement(runs, *pair) for pair in pairs], folder / "improvement.md")
+    arms_by_task = product(CONTROLS["fixed control"], ("UAPG", *CONTROLS))
+    rows = [_controlled(tasks[task], arm) for task, arm in arms_by_task]
+    tables.write_markdown(rows, folder / "control.md")
 
 
 def _improvement(runs: list[Record], ours: str, theirs: str) -> dict[str, str]:
     """Return the chance that a run of ours has more area, over the tasks where both have runs."""
-    pairs = [[select(runs, task=task, arm=arm) for arm in (ours, theirs)] for task in PAPER_TASKS]
-    areas = [[curves.areas(arm) for arm in pair] for pair in pairs]
-    both = [pair for pair in areas if all(map(len, pair))]
-    chance = statistics.probability_of_improvement(*zip(*both, strict=True)) if both else None
+    own = [run for run in runs if run.labels["task"] in PAPER_TASKS]
+    arms = select(own, arm=ours), select(own, arm=theirs)
+    areas = paired(*arms, curves.areas)
+    chance = statistics.probability_of_improvement(*areas).text(".2f") if areas[0] else ""
     return {
         "comparison": f"{ours} over {theirs}",
-        "runs": headcount([run for pair in pairs for arm in pair for run in arm]),
-        "tasks with both": str(len(both)),
-        "probability of improvement in area": chance.text(".2f") if chance else "",
+        "runs": headcount([*arms[0], *arms[1]]),
+        "tasks with both": str(len(areas[0])),
+        "probability of improvement in area": chance,
     }
+
+
+def _controlled(runs: list[Record], arm: str) -> dict[str, str]:
+    """Return an arm's row for one task, with its measured means. A control is set against UAPG."""
+    own = select(runs, arm=arm)
+    sizes = [run["env_steps"][-1] / run.length for run in finished(own)]
+    row = {
+        "task": own[0].labels["task"],
+        "method": arm,
+        "runs": headcount(own),
+        "mean KL": tables.mean_score([run["kl"].mean() for run in finished(own)], ".4f"),
+        "mean batch": tables.mean_score(sizes),
+        "area": tables.mean_score(curves.areas(own)),
+    }
+    return row | (contrast(own, select(runs, arm="UAPG")) if arm in CONTROLS else {})
 
 
 def _row(runs: list[Record], goals: np.ndarray) -> dict[str, str]:

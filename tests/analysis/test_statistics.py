@@ -52,6 +52,13 @@ def test_probability_of_improvement_is_the_mean_mann_whitney_statistic(seed):
     assert statistics.probability_of_improvement(theirs, ours).value == pytest.approx(1 - expected)
 
 
+def test_the_mean_ratio_weighs_each_task_alike_whatever_its_scale_and_runs():
+    estimate = statistics.mean_ratio([[1, 3], [500]], [[1, 1, 1], [900, 1100]])
+    assert estimate.value == pytest.approx((2 + 0.5) / 2)
+    assert estimate.low == pytest.approx((1 + 500 / 1100) / 2)
+    assert estimate.high == pytest.approx((3 + 500 / 900) / 2)
+
+
 def test_the_trailing_mean_skips_gaps_and_never_looks_ahead():
     values = np.array([np.nan, 2, 4, np.nan, np.nan, 10])
     np.testing.assert_equal(statistics.trailing_mean(values, 2), [np.nan, 2, 3, 4, np.nan, 10])

@@ -33,6 +33,9 @@ class FrozenPolicy:
         self.config, self.state, self.chunk = config, folder.load()["learner"], chunk
         learner = self.learner()
         self.policy, self.linearised = learner.policy, learner.linearised
+        if learner.growth:
+            learner.growth.load_state_dict(self.state["growth"])
+        self.size = learner.growth.size if learner.growth else config.batch_size
         self.fisher = self.linearised(*self.batches("metric", chunk, 1)).fisher()
 
     def learner(self, **changes: Any) -> PolicyGradientLearner:
@@ -54,14 +57,15 @@ class FrozenPolicy:
                 yield learner.rollouts.collect(theta, index + 1, update_statistics=False)[0]
 
     def own_batches(self, purpose: str, count: int) -> Iterator[Batch]:
-        """Yield batches of the run's own shape.
+        """Yield batches of the shape that the run's next would have.
 
         The first few are skipped, since in them every environment is at the start of an episode.
         """
-        skipped = SAMPLES_AN_ENVIRONMENT * self.config.num_envs // self.config.batch_size
+        skipped = SAMPLES_AN_ENVIRONMENT * self.config.num_envs // self.size
         with closing(self.learner(seed=derive_seed(self.config.seed, purpose))) as learner:
             for index in range(skipped + count):
-                batch, _ = learner.rollouts.collect(learner.policy.flat(), index + 1, False)
+                theta = learner.policy.flat()
+                batch, _ = learner.rollouts.collect(theta, index + 1, False, self.size)
                 if index >= skipped:
                     yield batch
 

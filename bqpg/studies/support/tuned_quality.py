@@ -1,6 +1,5 @@
 """The part of `gradient_quality` that measures the tuned preset, and its calibration."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from bqpg.analysis import figures, tables
 from bqpg.analysis.data import FINISHED, Record
 from bqpg.analysis.statistics import Estimate
 from bqpg.studies import FIRST_SEED, Size
-from bqpg.studies.support import quality
+from bqpg.studies.support import error_panels, quality
 from bqpg.studies.support.first_tuned import WITH_MC, first_tuned
 from bqpg.sweeps.trials import Trial, alone, train_or_resume
 
@@ -91,8 +90,7 @@ def measure(
 
 def draw(runs: Sequence[Record], folder: Path) -> None:
     """Draw predicted and actual errors for each task, with a table of the gains."""
-    figure, axes = figures.panels(len(runs), columns=4)
-    figure.set_size_inches(14, 3.2 * math.ceil(len(runs) / 4))
+    figure, axes = error_panels.panels(len(runs))
     table = []
     for panel, run in zip(axes, runs, strict=True):
         task = f"{run.labels['task']}, {run.labels['steps'] // 1000}k steps"
@@ -111,8 +109,7 @@ def _draw_calibration(panel: Any, task: str, row: dict[str, Any]) -> None:
     ranks = 1 + np.arange(len(row["actual"]))
     panel.plot(ranks, row["predicted"], label="predicted", **figures.style(0))
     panel.plot(ranks, row["actual"], "o", markersize=4, label="actual", color=figures.COLOURS[1])
-    panel.set(title=f"{task}: {row['coverage']:.0%} covered", yscale="log")
-    panel.set(xlabel="eigenvector of the Fisher matrix", ylabel="the gradient's error (RMS)")
+    panel.set(title=f"{task}: {row['coverage']:.0%} covered", **error_panels.AXES)
     panel.legend(fontsize="small")
 
 

@@ -1,0 +1,65 @@
+"""The headline command with each of its parts taken out in turn."""
+
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from bqpg.analysis import curves, figures, tables
+from bqpg.analysis.data import Record, group, headcount, select
+from bqpg.pg.config import Config
+from bqpg.studies import ESTIMATORS, Size
+from bqpg.studies.support.contrast import contrast
+from bqpg.sweeps.trials import Trial
+
+KEEP = ("env_steps", "return_mean")
+TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")
+WHOLE = "whole"
+ARMS: dict[str, dict[str, Any]] = {
+    WHOLE: {},
+    "no state kernel": {"state_coefficient": 0},
+    "no UAPG": {"UAPG": False},
+    "no prior mean": {"prior_mean": "zero"},
+    "no residual or UAPG": {"fisher_coefficient": 1e-12, "UAPG": False},  # w = 0, and so C = 0
+    "no shrinkage": {"evidence_floor": 1000},  # w = 1: the prior is a control variate
+    "short memory": {"prior_batches": 4},
+    "no replay critic": {"critic": "mlp"},
+    "fixed batch": {"batch_growth": 1},
+    "fixed trust region": {"step_kl": None, "batch_growth": 4},
+}
+SIZES = {"smoke": (1, 2048), "laptop": (3, 300_000), "paper": (10, 1_000_000)}  # seeds, steps
+FIRST_SEED = 60  # a tuning seed, since this study decides which parts stay
+SMOOTH = 40_000  # steps in a trailing mean
+
+
+def trials(size: Size) -> list[Trial]:
+    """Run each arm on each task. The whole method is in every comparison, so it has more seeds."""
+    seeds, steps = SIZES[size]
+    plan = [*product(range(seeds), ARMS), *product(range(seeds, 2 * seeds - 1), [WHOLE])]
+    return [
+        _trial(task, arm, FIRST_SEED + index, steps) for (index, arm), task in product(plan, TASKS)
+    ]
+
+
+def _trial(task: str, arm: str, seed: int, steps: int) -> Trial:
+    run = {"env_name": task, "seed": seed, "total_steps": steps}
+    config = Config(**run, **ESTIMATORS["UAPG"] | ARMS[arm], eval_episodes=0, compare_to_mc=False)
+    return Trial.training({"task": task, "arm": arm, "seed": seed}, config, seconds=steps * 3e-4)
+
+
+def draw(runs: list[Record], folder: Path) -> None:
+    """Draw each arm beside the whole method, with a table of their areas and final returns."""
+    runs = [curves.smoothed_by_steps(run, SMOOTH) for run in runs]
+    parts = [arm for arm in ARMS if arm != WHOLE]
+    thirds = [[WHOLE, *parts[start : start + 3]] for start in range(0, len(parts), 3)]
+    figure, panels = figures.panels(len(thirds) * len(TASKS), columns=len(TASKS))
+    for panel, (arms, task) in zip(panels, product(thirds, TASKS), strict=True):
+        shown = {arm: select(runs, task=task, arm=arm) for arm in arms}
+        figures.learning_curves(panel, shown, task, smooth=1)
+    figures.save(figure, folder / "curves.png")
+    rows = []
+    for arm, own in group(runs, "arm").items():
+        row = {"method": arm, "runs": headcount(own)}
+        for task in TASKS:
+            row[f"area, {task}"] = tables.mean_score(curves.areas(select(own, task=task)))
+        rows.append(row | ({} if arm == WHOLE else contrast(own, select(runs, arm=WHOLE))))
+    tables.write_markdown(rows, folder / "parts.md")

@@ -1,0 +1,90 @@
+"""Monte Carlo's share of the tuning: the trials of sweeps/search.yaml, and then longer runs."""
+
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bqpg.analysis import curves, tables
+from bqpg.analysis.data import Record, finished, group, headcount, select, summaries
+from bqpg.pg.config import Config
+from bqpg.studies import Size
+from bqpg.sweeps import file
+from bqpg.sweeps.search import random_point
+from bqpg.sweeps.trials import Trial
+
+KEEP = ("env_steps", "return_mean")
+SWEEP = Path(__file__).parents[2] / "sweeps/search.yaml"  # so running this study needs a clone
+FACTORS = ("batch_size", "batch_growth", "step_kl", "tau", "damping", "log_std_rate", "critic_lr")
+TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")
+CANDIDATES: dict[str, tuple[Any, ...]] = {  # a value of each factor
+    "before the search": (4096, 4, 0.04, 0.92, 0.15, 0.12, 3e-3),
+    "best in the short runs": (4096, 4, 0.04, 0.88, 0.25, 0.08, 3e-3),
+    "larger batch": (8192, 6, 0.06, 0.9, 0.25, 0.12, 3e-3),
+}
+SIZES = {  # the sweep's trials, and their steps; the candidates' seeds, and their steps
+    "smoke": (3, 4096, 1, 4096),
+    "laptop": (102, 300_000, 2, 1_000_000),
+    "paper": (300, 1_000_000, 10, 1_000_000),
+}
+FIRST_LONG_SEED = 50  # the sweep has those below
+SMOOTH = 100_000  # a run's score is its training return over this many last steps
+THIRDS = ("lowest", "middle", "highest")
+
+
+def trials(size: Size) -> list[Trial]:
+    """Return the trials that `bqpg sweep` draws from the file, and then the candidates' runs."""
+    count, steps, seeds, long_steps = SIZES[size]
+    sweep, planned = file.read(SWEEP, {"total_steps": steps}), []
+    for index in range(count):
+        values = random_point(sweep, index, seed=0)
+        labels = {"length": "short", "trial": index, "task": values["env_name"]}
+        planned.append(Trial.training(labels, sweep.settings(values), seconds=steps * 1.8e-4))
+    for index, name, task in product(range(seeds), CANDIDATES, TASKS):
+        run = {"env_name": task, "seed": FIRST_LONG_SEED + index, "total_steps": long_steps}
+        chosen = dict(zip(FACTORS, CANDIDATES[name], strict=True))
+        labels = {"length": "long", "candidate": name, "task": task, "seed": run["seed"]}
+        config = Config(pg_estimator="MC", **run, **chosen)
+        planned.append(Trial.training(labels, config, seconds=long_steps * 1.8e-4))
+    return planned
+
+
+def draw(runs: list[Record], folder: Path) -> None:
+    """Write each factor's effect in the short runs, and the candidates' scores."""
+    runs = [curves.smoothed_by_steps(run, SMOOTH) for run in runs]
+    tables.write_markdown(_effects(select(runs, length="short")), folder / "effects.md")
+    tables.write_markdown(_candidates(select(runs, length="long")), folder / "candidates.md")
+
+
+def _effects(runs: list[Record]) -> list[dict[str, str]]:
+    """Split the trials into thirds by each factor, with each score over its task's mean."""
+    scored = [run for run in finished(runs) if run.has("return_mean")]
+    means = {
+        k: abs(curves.finals(own, smooth=1).mean()) for k, own in group(scored, "task").items()
+    }
+    shares = curves.finals(scored, smooth=1) / [means[run.labels["task"]] for run in scored]
+    rows = []
+    for factor in FACTORS:
+        values = np.array([run.settings[factor] for run in scored])
+        row = {"factor": factor, "runs": headcount(runs)}
+        for name, third in zip(THIRDS, np.array_split(values.argsort(stable=True), 3), strict=True):
+            if len(third):
+                row[f"{name} third"] = f"{values[third[0]]:.4g} to {values[third[-1]]:.4g}"
+                row[f"score in the {name}"] = tables.mean_score(shares[third], ".2f")
+        rows.append(row)
+    return rows
+
+
+def _candidates(runs: list[Record]) -> list[dict[str, str]]:
+    rows = []
+    for name, arm in group(runs, "candidate").items():
+        row = {"candidate": name, "runs": headcount(arm)}
+        row |= {factor: f"{arm[0].settings[factor]:g}" for factor in FACTORS}
+        for task, own in group(arm, "task").items():
+            pairs = zip(
+                curves.finals(own, smooth=1), summaries(own, "eval_return_mean"), strict=False
+            )
+            row[f"{task}: training/evaluation"] = "; ".join(f"{a:,.0f}/{b:,.0f}" for a, b in pairs)
+        rows.append(row)
+    return rows

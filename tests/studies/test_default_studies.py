@@ -1,0 +1,129 @@
+"""The studies of the headline command, on made-up records and on one small run."""
+
+import numpy as np
+import pytest
+
+from bqpg import Config
+from bqpg.analysis import data
+from bqpg.studies import ablation, calibration, defaults, search, step_size
+from bqpg.studies.support import midrun
+from bqpg.studies.support.frozen import FrozenPolicy
+from bqpg.sweeps import file, trials
+from bqpg.sweeps.runner import Runner
+
+pytest.importorskip("matplotlib")
+
+
+def drawn(study, level, folder, table):
+    """Return the cells of a table's rows, where each run's return is constant at level(trial)."""
+    runs = [
+        data.Record(
+            trial.labels,
+            data.FINISHED,
+            {"env_steps": [1000, 4000], "return_mean": [level(trial)] * 2, "kl": [0.01, 0.03]},
+            {"eval_return_mean": 0},
+            trial.request(),
+        )
+        for trial in study.trials("laptop")
+    ]
+    study.draw(runs, folder)
+    return cells(folder / table)
+
+
+def cells(table):
+    head, _, *rows = (line.split("|")[1:-1] for line in table.read_text().splitlines())
+    return [dict(zip(map(str.strip, head), map(str.strip, row), strict=True)) for row in rows]
+
+
+@pytest.fixture(autouse=True)
+def no_images(monkeypatch):
+    monkeypatch.setattr("bqpg.analysis.figures.save", lambda figure, path: None)
+
+
+def test_each_ablated_arm_is_set_against_the_whole_method(tmp_path):
+    def level(trial):
+        return len(trial.labels["task"]) * {"no UAPG": 0.5, "fixed batch": 2}.get(
+            trial.labels["arm"], 1
+        )
+
+    rows = {row["method"]: row for row in drawn(ablation, level, tmp_path, "parts.md")}
+    titles = "ratio of areas", "ratio of final returns", "probability of more area"
+    assert [rows["no UAPG"][cell] for cell in titles] == ["0.50", "0.50", "0.00"]
+    assert [rows["fixed batch"][cell] for cell in titles] == ["2.00", "2.00", "1.00"]
+
+
+def test_no_ablated_arm_changes_more_than_its_own_part():
+    plan = [t for t in ablation.trials("smoke") if t.labels["task"] == ablation.TASKS[0]]
+    whole = plan[0].request()
+    changed = [{k for k, v in trial.request().items() if v != whole[k]} for trial in plan[1:]]
+    assert changed == [
+        {"state_coefficient"},
+        {"UAPG_flag"},
+        {"prior_mean"},
+        {"fisher_scale", "fisher_coefficient", "UAPG_flag"},
+        {"evidence_floor"},
+        {"prior_batches", "prior_history"},
+        {"critic"},
+        {"batch_growth"},
+        {"max_kl", "step_kl"},
+    ]
+
+
+def test_the_worst_limit_is_set_against_the_best(tmp_path):
+    levels = dict(zip(step_size.LIMITS, (60, 80, 20, 40), strict=True))
+    rows = drawn(step_size, lambda trial: levels[trial.settings.max_kl], tmp_path, "returns.md")
+    assert {(row["worst over best"], row["the same, in area"]) for row in rows} == {("0.25",) * 2}
+
+
+def test_the_control_is_shown_with_its_measured_kl_and_batch(tmp_path):
+    rows = drawn(defaults, lambda t: 3 if t.labels["arm"] == "UAPG" else 2, tmp_path, "control.md")
+    assert [row["method"] for row in rows] == ["UAPG", *defaults.CONTROLS] * 2
+    assert {(row["mean KL"], row["mean batch"]) for row in rows} == {("0.0200", "2,000")}
+    assert [row["ratio of areas"] for row in rows] == ["", "0.67", "0.67"] * 2
+
+
+def test_the_search_finds_the_one_factor_that_matters_whatever_a_tasks_scale(tmp_path):
+    def level(trial):
+        return len(trial.labels["task"]) ** 3 * (1 + (trial.settings.tau > 0.9))
+
+    for row in drawn(search, level, tmp_path, "effects.md"):
+        low, high = (float(row[f"score in the {end}"].split()[0]) for end in ("lowest", "highest"))
+        assert (high / low > 1.8) == (row["factor"] == "tau")
+    before = cells(tmp_path / "candidates.md")[0]
+    assert before["Hopper-v5: training/evaluation"] == "1,458/0; 1,458/0"
+
+
+def test_the_search_study_runs_the_trials_that_its_sweep_file_does(tmp_path):
+    sweep = file.read(search.SWEEP)
+    runner, planned = Runner(sweep, tmp_path, 0), search.trials("laptop")
+    swept = [trials.alone(sweep.settings(runner._blind(index))) for index in range(sweep.count)]
+    assert swept == [trial.settings for trial in planned if trial.labels["length"] == "short"]
+    assert sweep.swept.keys() == {"env_name", "seed", *search.FACTORS}
+
+
+def test_coverage_is_of_the_headline_command_with_its_own_prior_and_a_wrong_one(tmp_path):
+    trial = calibration.trials("smoke")[1]
+    trials.run(trial, tmp_path, None)
+    run = trial.record(tmp_path)
+    assert run.error is None
+    assert {row["samples"] for row in run.rows()} == {1024}
+    calibration.draw([run], tmp_path)
+    shown = {row["prior"]: row for row in cells(tmp_path / "coverage.md")}
+    for row in run.rows():
+        assert shown[row["prior"]][f"{row['along']}: coverage"] == f"{row['coverage']:.0%}"
+        assert 0.2 < row["variance_ratio"] < 2
+        assert 0.1 < np.median(np.divide(row["actual"], row["predicted"])) < 10  # in like units
+
+    frozen = FrozenPolicy(tmp_path / "run", chunk=1000)
+    typed = Config(env_name="Hopper-v5", UAPG=True, seed=200, total_steps=4000, eval_episodes=0)
+    assert frozen.config.amended(run_dir=None) == trials.alone(typed)
+    steps = midrun.random_steps(frozen, 2)
+    noise = frozen.fisher @ steps + frozen.config.damping * steps
+    assert noise.std(0).tolist() == pytest.approx([1, 1], abs=0.05)
+    batches = list(frozen.own_batches("test", 3))
+    wrong = midrun.misled(frozen, batches)
+    own, other = (each.learner().estimator for each in (frozen, wrong))
+    h, wrong_h = (each.prior.coefficients(batches[0].observations)[1] for each in (own, other))
+    assert h.abs().max() > 0
+    assert np.allclose(wrong_h, -3 * h)
+    assert other.evidence.ratio() > own.evidence.ratio()
