@@ -9,6 +9,8 @@ from torch.nn.utils import parameters_to_vector
 from bqpg.core.adam import Adam
 from bqpg.core.networks import MLP, TANH, Activation, backward, forward, split_layers
 
+CHUNK = 1024  # rows at a time on the CPU, so that a history's activations stay in cache
+
 
 class Regressor:
     """An MLP that starts at zero, with its weights in one vector `theta`, and its Adam."""
@@ -27,7 +29,9 @@ class Regressor:
 
     def outputs(self, inputs: Tensor) -> Tensor:
         """(n, sizes[0]) -> (n, sizes[-1])"""
-        return forward(self.layers, inputs.to(self.theta), self.activation).output
+        inputs = inputs.to(self.theta)
+        chunks = inputs.split(CHUNK) if inputs.is_cpu else [inputs]
+        return torch.cat([forward(self.layers, each, self.activation).output for each in chunks])
 
     def gradient(self, loss: Callable[..., Tensor], inputs: Tensor, *data: Tensor) -> Tensor:
         """Return ∇θ, (p,), of the mean of loss(outputs, *data), which has a row a sample."""
