@@ -1,6 +1,6 @@
 """Wasserstein ES against plain ES, with the authors' own task, sizes and behaviour.
 
-Nothing is tuned: every arm is `bqpg es --preset paper`.
+Every arm is `bqpg es --preset paper`, with at most one setting changed.
 """
 
 from itertools import product
@@ -27,12 +27,12 @@ TASKS = {"Point": PAPER_POINT_WALL, "Ant": ANT_WALL}
 SECONDS_AN_EPISODE = {"Point": 0.0012, "Ant": 0.04}
 POINT_PAIRS, ANT_PAIRS = 50, 251  # the authors' population on each task
 # Each takes back one of the authors' behaviours.
-CHANGES = {name: ESConfig.defaults()[name] for name in PAPER} | {"correction": 1}
+CHANGES = {name: ESConfig.defaults()[name] for name in (*PAPER, "lr")} | {"correction": 1}
 SEEDS = reported_seeds(5)
 
 
 def trials(size: Size) -> list[Trial]:
-    """Run each method on the point at both populations. In full, add the changes and the ant."""
+    """Run the point at both populations and rates. In full, add the other changes and the ant."""
 
     def trial(task: str, pairs: int, change: str, method: str, seed: int) -> Trial:
         chosen = METHODS[method] | {name: CHANGES[name] for name in CHANGES.keys() & {change}}
@@ -47,6 +47,7 @@ def trials(size: Size) -> list[Trial]:
     if size == "smoke":
         return [trial("Point", 3, "none", method, SEEDS[0]) for method in METHODS]
     cells = [("Point", pairs, "none", m) for pairs in (ANT_PAIRS, POINT_PAIRS) for m in METHODS]
+    cells += [("Point", ANT_PAIRS, "lr", method) for method in ("ES", "WNES")]  # the ant's rate
     if size == "paper":
         cells += [("Point", POINT_PAIRS, change, "BG-WNES") for change in CHANGES]
         cells += [("Ant", ANT_PAIRS, "none", method) for method in METHODS]
