@@ -9,7 +9,7 @@ from pathlib import Path
 from bqpg import studies
 from bqpg.analysis import data, figures
 from bqpg.errors import RunFailed, require
-from bqpg.runs.files import make_folder
+from bqpg.runs.files import locked, make_folder
 from bqpg.settings import setting
 from bqpg.settings.flags import Parser
 from bqpg.settings.readers import Reader
@@ -20,6 +20,7 @@ from bqpg.sweeps.scheduling import PoolOptions, owning, run_all
 GROUP = Reader("reproduction")
 PLAN = GROUP.unless("no trials", "--redraw runs no trial")
 COMMITTED = "results"
+SAVING_SECONDS = 600  # the longest wait for another command to save into the same results
 DETAILS = """\
 The estimated cost is printed first. A trial that fails does not stop the rest.
 It is named at the end, is counted on the figure, and makes the exit status 1.
@@ -109,10 +110,11 @@ def _reproduce(name: str, only: Sequence[str], options: Options) -> None:
         left = [trial for trial in chosen if not trial.is_finished(root / trial.name)]
         announce([trial.settings for trial in left if trial.settings], pool)
         run_all(chosen, root, len(chosen), pool)
-        # Read only now, since a command for another part may have saved its records meanwhile.
-        kept = reproduction.reusable([trial for trial in trials if trial not in chosen], results)
-        runs = reproduction.gather(trials, root, kept)
-        reproduction.export(name, options.size, runs, results)
+        # A command for another part may save its records at any time, so read them under the lock.
+        with locked(results, "saving results", SAVING_SECONDS):
+            kept = reproduction.reusable([each for each in trials if each not in chosen], results)
+            runs = reproduction.gather(trials, root, kept)
+            reproduction.export(name, options.size, runs, results)
     failed = [
         (trial, run)
         for trial, run in zip(trials, runs, strict=True)

@@ -89,6 +89,21 @@ def test_parts_that_run_at_the_same_time_keep_each_others_records(toy, monkeypat
     assert [run.labels["seed"] for run in data.finished(data.load(Path("results/toy")))] == [0, 3]
 
 
+def test_a_part_does_not_save_while_another_is_saving(toy, monkeypatch, capsys):
+    def meanwhile(*arguments):
+        monkeypatch.setattr(reproduction, "export", export)
+        assert toy("--only", "seed=3", "--runs", "second") == 2
+        export(*arguments)
+
+    export = reproduction.export
+    monkeypatch.setattr(reproduce, "SAVING_SECONDS", 0)
+    monkeypatch.setattr(reproduction, "export", meanwhile)
+    assert toy("--only", "arm=line", "seed=0", "--runs", "first") == 0
+    assert "another process is saving results" in capsys.readouterr().err
+    assert toy("--only", "seed=3", "--runs", "second") == 0
+    assert [run.labels["seed"] for run in data.finished(data.load(Path("results/toy")))] == [0, 3]
+
+
 def test_a_trial_that_began_under_an_earlier_preset_goes_on_under_it(toy, monkeypatch, caplog):
     folder = Path("runs/toy-laptop/run_0")
     with monkeypatch.context() as earlier:
