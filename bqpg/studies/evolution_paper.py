@@ -28,6 +28,7 @@ SECONDS_AN_EPISODE = {"Point": 0.0012, "Ant": 0.04}
 POINT_PAIRS, ANT_PAIRS = 50, 251  # the authors' population on each task
 # Each takes back one of the authors' behaviours.
 CHANGES = {name: ESConfig.defaults()[name] for name in (*PAPER, "lr")} | {"correction": 1}
+ESCAPED = -750  # a point that stops at the wall gets about −775, here and in the authors' logs
 SEEDS = reported_seeds(5)
 
 
@@ -75,11 +76,11 @@ def draw(runs: list[Record], folder: Path) -> None:
         for method, own in group(changed, "method").items()
     ]
     tables.write_markdown([outcome(*arm) for arm in arms], folder / "outcomes.md")
-    shown = [arm for arm in arms if "Point" in arm[0] and arm[2] == "none"]
+    shown = [arm for arm in arms if "Point" in arm[0] and arm[2] in ("none", "lr")]
     figure, axes = figures.panels(len(shown), columns=2)
     figure.set_figheight(figure.get_figheight() * 0.65)
     for each, (title, method, _, own) in zip(axes, shown, strict=True):
-        plot_paths(each, own, f"{method}: {title}")
+        plot_paths(each, own, f"{method}: {title}, rate {own[0].settings['lr']}")
     figures.save(figure, folder / "paths.png")
 
 
@@ -91,6 +92,7 @@ def outcome(title: str, method: str, change: str, runs: list[Record]) -> dict[st
         "runs": title,
         "method": method,
         "seeds past the wall": passes(runs),
+        f"above {ESCAPED}": f"{sum(finals > ESCAPED)} of {len(finals)}" if "Point" in title else "",
         "final return": tables.mean_score(finals, ".0f"),
         "by seed": ", ".join(f"{final:.0f}" for final in finals),
     } | changed
