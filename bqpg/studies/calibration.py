@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bqpg.analysis import figures, tables
-from bqpg.analysis.data import FINISHED, Record
+from bqpg.analysis.data import Record
 from bqpg.pg.config import Config
 from bqpg.studies import ESTIMATORS, Size
 from bqpg.studies.support import error_panels, quality
@@ -90,32 +90,28 @@ def coverages(
 
 def draw(runs: list[Record], folder: Path) -> None:
     """Draw predicted and actual errors along the Fisher directions, with a table of coverage."""
-    figure, panels = error_panels.panels(len(runs))
-    table = []
-    for panel, run in zip(panels, runs, strict=True):
-        title = f"{run.labels['task']}, {run.labels['steps']:,} steps"
-        if run.status != FINISHED:
-            panel.set(title=f"{title}: {run.status}")
-            table.append({"policy": f"{title}: {run.status}"})
-            continue
-        rows = {(row["prior"], row["along"]): row for row in run.rows()}
-        panel.set(title=title, **error_panels.AXES)
-        for index, prior in enumerate((OWN, WRONG)):
-            stiff, colour = rows[prior, STIFF], figures.COLOURS[index]
-            ranks = 1 + np.arange(len(stiff["actual"]))
-            panel.plot(ranks, stiff["predicted"], color=colour, label=f"{prior} prior, predicted")
-            panel.plot(ranks, stiff["actual"], ".", color=colour, label="actual")
-            cells = {"policy": title, "batch": f"{stiff['samples']:,}", "prior": prior}
-            cells |= _cells(stiff) | _cells(rows[prior, STEP])
-            if prior == OWN:
-                cells["variance, over that with no state kernel"] = f"{stiff['variance_ratio']:.2f}"
-            else:
-                widths = np.divide(stiff["predicted"], rows[OWN, STIFF]["predicted"])
-                cells["width, over that with the own prior"] = f"{np.median(widths):.1f}"
-            table.append(cells)
-        panel.legend(fontsize="small")
-    figures.save(figure, folder / "errors.png")
+    named = {f"{run.labels['task']}, {run.labels['steps']:,} steps": run for run in runs}
+    table = error_panels.draw(named, _fill, "policy", folder / "errors.png")
     tables.write_markdown(table, folder / "coverage.md")
+
+
+def _fill(panel: Any, name: str, run: Record) -> error_panels.Rows:
+    rows, table = {(row["prior"], row["along"]): row for row in run.rows()}, []
+    panel.set(title=name)
+    for index, prior in enumerate((OWN, WRONG)):
+        stiff, colour = rows[prior, STIFF], figures.COLOURS[index]
+        ranks = 1 + np.arange(len(stiff["actual"]))
+        panel.plot(ranks, stiff["predicted"], color=colour, label=f"{prior} prior, predicted")
+        panel.plot(ranks, stiff["actual"], ".", color=colour, label="actual")
+        cells = {"batch": f"{stiff['samples']:,}", "prior": prior}
+        cells |= _cells(stiff) | _cells(rows[prior, STEP])
+        if prior == OWN:
+            cells["variance, over that with no state kernel"] = f"{stiff['variance_ratio']:.2f}"
+        else:
+            widths = np.divide(stiff["predicted"], rows[OWN, STIFF]["predicted"])
+            cells["width, over that with the own prior"] = f"{np.median(widths):.1f}"
+        table.append(cells)
+    return table
 
 
 def _cells(row: dict[str, Any]) -> dict[str, str]:

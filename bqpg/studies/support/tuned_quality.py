@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bqpg.analysis import figures, tables
-from bqpg.analysis.data import FINISHED, Record
+from bqpg.analysis.data import Record
 from bqpg.analysis.statistics import Estimate
 from bqpg.studies import FIRST_SEED, Size
 from bqpg.studies.support import error_panels, quality
@@ -90,27 +90,19 @@ def measure(
 
 def draw(runs: Sequence[Record], folder: Path) -> None:
     """Draw predicted and actual errors for each task, with a table of the gains."""
-    figure, axes = error_panels.panels(len(runs))
-    table = []
-    for panel, run in zip(axes, runs, strict=True):
-        task = f"{run.labels['task']}, {run.labels['steps'] // 1000}k steps"
-        if run.status != FINISHED:
-            panel.set(title=f"{task}: {run.status}")
-            table.append({"task": f"{task}: {run.status}"})
-            continue
-        rows = {row["arm"]: row for row in run.rows()}
-        _draw_calibration(panel, task, rows[BQ])
-        table.append({"task": task} | _cells(rows))
-    figures.save(figure, folder / "calibration.png")
+    named = {f"{run.labels['task']}, {run.labels['steps'] // 1000}k steps": run for run in runs}
+    table = error_panels.draw(named, _fill, "task", folder / "calibration.png")
     tables.write_markdown(table, folder / "tuned_gains.md")
 
 
-def _draw_calibration(panel: Any, task: str, row: dict[str, Any]) -> None:
-    ranks = 1 + np.arange(len(row["actual"]))
-    panel.plot(ranks, row["predicted"], label="predicted", **figures.style(0))
-    panel.plot(ranks, row["actual"], "o", markersize=4, label="actual", color=figures.COLOURS[1])
-    panel.set(title=f"{task}: {row['coverage']:.0%} covered", **error_panels.AXES)
-    panel.legend(fontsize="small")
+def _fill(panel: Any, name: str, run: Record) -> error_panels.Rows:
+    rows = {row["arm"]: row for row in run.rows()}
+    own = rows[BQ]
+    ranks = 1 + np.arange(len(own["actual"]))
+    panel.plot(ranks, own["predicted"], label="predicted", **figures.style(0))
+    panel.plot(ranks, own["actual"], "o", markersize=4, label="actual", color=figures.COLOURS[1])
+    panel.set(title=f"{name}: {own['coverage']:.0%} covered")
+    return [_cells(rows)]
 
 
 def _cells(rows: dict[str, dict[str, Any]]) -> dict[str, str]:
