@@ -17,7 +17,7 @@ from bqpg.sweeps.trials import Trial
 KEEP = ("env_steps", "return_mean")
 SWEEP = Path(__file__).parents[2] / "sweeps/search.yaml"  # so running this study needs a clone
 FACTORS = ("batch_size", "batch_growth", "step_kl", "tau", "damping", "log_std_rate", "critic_lr")
-TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")
+TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Swimmer-v5")
 CANDIDATES: dict[str, tuple[Any, ...]] = {  # a value of each factor
     "before the search": (4096, 4, 0.04, 0.92, 0.15, 0.12, 3e-3),
     "best in the short runs": (4096, 4, 0.04, 0.88, 0.25, 0.08, 3e-3),
