@@ -22,6 +22,7 @@ CANDIDATES: dict[str, tuple[Any, ...]] = {  # a value of each factor
     "before the search": (4096, 4, 0.04, 0.92, 0.15, 0.12, 3e-3),
     "best in the short runs": (4096, 4, 0.04, 0.88, 0.25, 0.08, 3e-3),
     "larger batch": (8192, 6, 0.06, 0.9, 0.25, 0.12, 3e-3),
+    "larger batch and λ": (8192, 6, 0.06, 0.94, 0.25, 0.12, 3e-3),  # Swimmer needs a long λ
 }
 SIZES = {  # the sweep's trials, and their steps; the candidates' seeds, and their steps
     "smoke": (3, 4096, 1, 4096),
