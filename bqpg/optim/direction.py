@@ -188,6 +188,8 @@ def _solved(options: Options, memory: Memory, curvature: Product) -> tuple[Solve
     solved = Solved(x, memory.momentum, matrix, None, solution.residual, rho, target)
     if from_cg and rho <= FULLY_SHRUNK and solution.step_sizes:
         memory = _shrunk(options, memory, (cg_eigenvalues(solution) - shift) / scale)
+    if options.shrinkage == "barron" and solution.step_sizes:  # those of the preconditioned A
+        memory = _shrunk(options, memory, cg_eigenvalues(solution))
     return solved.unless(reason_to_skip(memory.momentum, x, finite)), memory._replace(solution=x)
 
 

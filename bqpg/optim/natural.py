@@ -43,7 +43,8 @@ class NaturalGradient(NormalisedOptimizer):
         preconditioned=True    precondition CG by a running (g² + 0.001)^¾
         cg_warm_start=True     start CG from half the last x
         shrinkage="none"       "lanczos" spends extra products on eigenvalues; "cg" reads them
-                               from the last solve, and so runs with no preconditioner
+                               from the last solve, and so runs with no preconditioner;
+                               "barron" takes the preconditioned solve's for the curvature's
         lanczos_iterations=20  for shrinkage, and for AMSGrad's eigenvalue
         shrinkage_period=10    steps between Lanczos runs
         batch_size=200         the sample count that shrinkage assumes
@@ -53,9 +54,9 @@ class NaturalGradient(NormalisedOptimizer):
     the wrong way skips the step with a warning, and leaves the weights and the memory unchanged.
     `reports` says how the last step went, and `direction` returns x without moving.
 
-    Unlike Barron's code, this warms up only on request, damps once, keeps every preconditioner,
-    finds AMSGrad's eigenvalue by Lanczos, shrinks by the curvature's own spectrum, takes α from
-    ĝ·x with its sign, and shows every block the same weights.
+    Barron's code has `warm_up` and the "barron" shrinkage. Unlike it, this damps once, keeps every
+    preconditioner, finds AMSGrad's eigenvalue by Lanczos, takes α from ĝ·x with its sign, and
+    shows every block the same weights.
     """
 
     variant: ClassVar[Variant] = "plain"

@@ -20,7 +20,7 @@ class Options:
     cg_tolerance: float = 1e-6  # on ‖ĝ − Ax‖/‖ĝ‖
     preconditioned: bool = True
     cg_warm_start: bool = True
-    shrinkage: Literal["none", "lanczos", "cg"] = "none"
+    shrinkage: Literal["none", "lanczos", "cg", "barron"] = "none"
     lanczos_iterations: int = 20
     shrinkage_period: int = 10  # steps between Lanczos runs
     batch_size: int = 200  # samples behind the curvature, which shrinkage needs
@@ -29,7 +29,7 @@ class Options:
     def __post_init__(self) -> None:
         require_betas(self.betas)
         require_choice("lag", self.lag, "linear", "search")
-        require_choice("shrinkage", self.shrinkage, "none", "lanczos", "cg")
+        require_choice("shrinkage", self.shrinkage, "none", "lanczos", "cg", "barron")
         for name in ("damping", "cg_tolerance"):
             require_size(name, getattr(self, name))
         for name in ("cg_iterations", "lanczos_iterations", "shrinkage_period", "batch_size"):

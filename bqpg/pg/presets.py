@@ -87,7 +87,7 @@ TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the long memory has been tuned for T
     "cg_iterations": 15,
     "log_std_rate": 0.2,
 }
-TUNED_LR = {"VanillaPG": 0.01, "normalised": 0.02, "adam": 3e-3}  # the last two are NPG's steps
+TUNED_LR = {"VanillaPG": 0.01} | {"normalised": 0.02, "measured": 0.02, "adam": 3e-3}  # NPG's steps
 TUNED_PPO = {"batch_size": 2048, "tau": 0.92, "lr": 5e-4}
 TUNED_TASKS: dict[str, dict[str, Any]] = {
     "Swimmer": {"gamma": 0.9999},  # its strokes pay off over hundreds of steps (as in the RL Zoo)

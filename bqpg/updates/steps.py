@@ -27,6 +27,8 @@ class Step:
 
 SKIPPED = Step("skipped")
 NEGLIGIBLE_GRADIENT = 1e-8  # rounding error, which a step of fixed length would blow up
+BRACKETS = (2, 8, 32, 128, 512)  # lengths that a measured step tries, over the normalised one
+LENGTH_TOLERANCE = 0.002
 
 
 class StepRule(Stateful, ABC):
@@ -88,6 +90,33 @@ class NormalisedStep(StepRule):
         self, policy: LinearisedPolicy, estimate: Estimate, direction: Direction, rate: float = 1.0
     ) -> Step:
         return unsearched(policy, step_of_length(direction, rate * self.lr))
+
+
+@dataclass
+class MeasuredStep(StepRule):
+    """The step whose measured KL is lr/2, whatever the damping or lag in the direction's A."""
+
+    lr: float
+
+    def step(
+        self, policy: LinearisedPolicy, estimate: Estimate, direction: Direction, rate: float = 1.0
+    ) -> Step:
+        from scipy.optimize import brentq  # slow to import
+
+        guess = step_of_length(direction, rate * self.lr)
+        wanted = direction.kl_share * rate * self.lr / 2
+        if guess is None or not wanted:
+            return unsearched(policy, guess)
+
+        @functools.cache
+        def excess(length: float) -> float:  # √KL is about linear in the length
+            kl = policy.moved(length * guess).kl if length else 0.0
+            return math.sqrt(max(kl, 0) / wanted) - 1 if math.isfinite(kl) else 1.0
+
+        longest = next((length for length in BRACKETS if excess(length) > 0), None)
+        if longest is None:  # this direction hardly changes the policy
+            return SKIPPED
+        return unsearched(policy, brentq(excess, 0, longest, rtol=LENGTH_TOLERANCE) * guess)
 
 
 @dataclass

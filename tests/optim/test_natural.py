@@ -166,6 +166,19 @@ def test_cg_shrinkage_reads_the_raw_spectrum_and_uses_it_a_step_later(samples, r
     assert found[3] == pytest.approx((wanted[0], wanted[1] * (2 if rho else 1)))
 
 
+def test_barrons_shrinkage_reads_the_preconditioned_and_shrunk_spectrum():
+    values = torch.tensor([5.0, 3.0, 1.0, 0.5]).double()
+    theta = torch.nn.Parameter(torch.tensor([0.9, -2.0, 0.7, 3.0]).double())
+    optimiser = NaturalGradient([theta], 0.01, "gauss_newton", shrinkage="barron", batch_size=20)
+    rho, d = 0, 1
+    for _ in range(3):
+        theta.grad = g = values * theta.detach()
+        optimiser.step(lambda: (theta, (values * theta**2).sum() / 2))
+        assert optimiser.reports[0][-2:] == pytest.approx((rho, d))
+        spectrum = ((1 - rho) * (values + 1e-4) + rho * d) / (g**2 + 0.001) ** 0.75
+        rho, d = dense_shrinkage(spectrum, 4, 20)
+
+
 @pytest.mark.parametrize("curvature", ["fisher", "gauss_newton"])
 def test_blocks_have_their_own_settings_and_all_see_the_same_weights(curvature):
     problem = Problem()

@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import pytest
@@ -7,12 +8,13 @@ from bqpg.curvature.operator import symmetric
 from bqpg.estimators import Estimate, weighted
 from bqpg.updates.direction import Direction, NaturalSolver, cosine
 from bqpg.updates.line_search import LineSearch
-from bqpg.updates.steps import AdamStep, NormalisedStep, TrustRegionStep
+from bqpg.updates.steps import AdamStep, MeasuredStep, NormalisedStep, TrustRegionStep
 from support import dense
 
 RULES = {
     "adam": lambda policy: AdamStep(policy.theta, 0.01, 1e-3),
     "normalised": lambda policy: NormalisedStep(0.01),
+    "measured": lambda policy: MeasuredStep(0.01),
     "trust region": lambda policy: TrustRegionStep(0.01, LineSearch(max_kl=0.01), override=True),
 }
 
@@ -21,6 +23,18 @@ def solved(family="gaussian", damping=0.01):
     policy = dense.small_policy(family)
     estimate = weighted(policy, policy.actions[:, 0] * policy.inputs[0][:, 0])
     return policy, estimate, NaturalSolver(damping, 200).solve(policy, estimate, None)
+
+
+@pytest.mark.parametrize("family", dense.FAMILIES)
+@pytest.mark.parametrize("damping", [0.001, 10])
+@pytest.mark.parametrize(("lr", "rate", "share"), [(0.002, 1, 1), (0.5, 1, 1), (0.5, 0.4, 0.25)])
+def test_a_measured_step_has_its_kl_whatever_the_damping(family, damping, lr, rate, share):
+    policy, estimate, direction = solved(family, damping)
+    direction = dataclasses.replace(direction, kl_share=share)
+    step = MeasuredStep(lr).step(policy, estimate, direction, rate).taken.step
+    wanted = share * rate * lr / 2
+    assert dense.mean_kl(policy, policy.theta + step) == pytest.approx(wanted, rel=0.011)
+    assert cosine(step, direction.vector) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("family", dense.FAMILIES)
@@ -82,7 +96,7 @@ def test_zero_nan_and_huge_gradients_skip_the_step(rule, size):
     assert (step.outcome, step.taken) == ("skipped", None)
 
 
-@pytest.mark.parametrize("rule", ["normalised", "trust region"])
+@pytest.mark.parametrize("rule", ["normalised", "measured", "trust region"])
 @pytest.mark.parametrize("curvature", [-1.0, 0.0, math.nan])
 def test_bad_curvature_skips_the_step(rule, curvature):
     policy, estimate, direction = solved()

@@ -13,7 +13,7 @@ from bqpg.updates.line_search import LineSearch
 from bqpg.updates.ppo import ClippedStep
 from bqpg.updates.proportional import ProportionalSteps
 from bqpg.updates.schedule import Schedule
-from bqpg.updates.steps import AdamStep, NormalisedStep, StepRule, TrustRegionStep
+from bqpg.updates.steps import AdamStep, MeasuredStep, NormalisedStep, StepRule, TrustRegionStep
 from bqpg.updates.uapg import PaperRule, RadiusRule, UAPGRule
 
 
@@ -98,7 +98,7 @@ def step_rule_for(config: Config, policy: Policy) -> StepRule:
         )
         return TrustRegionStep(config.max_kl, search, config.override)
     if not steps_by_adam(config):
-        return NormalisedStep(config.lr)
+        return (MeasuredStep if config.npg_step == "measured" else NormalisedStep)(config.lr)
     if config.pg_algorithm != "PPO":
         return AdamStep(policy.flat(), config.lr, config.weight_decay)
     return ClippedStep(

@@ -11,7 +11,7 @@ NATURAL_UPDATES = ("NPG", "TRPO")
 
 def steps_by_adam(c: Any) -> bool:
     """Whether Adam takes the policy's steps."""
-    return c.pg_algorithm != "TRPO" and (c.pg_algorithm, c.npg_step) != ("NPG", "normalised")
+    return c.npg_step == "adam" if c.pg_algorithm == "NPG" else c.pg_algorithm != "TRPO"
 
 
 def _reads_fisher(c: Any) -> bool:
@@ -79,8 +79,8 @@ class UpdateSettings(Settings):
     anneal_steps: int | None = setting(None, "or that horizon in steps", BY_STEPS, ge=1)
     entropy_weight: float = setting(0.0, "reward for the policy's entropy", UPDATE, ge=0, le=1e6)
     weight_decay: float = setting(1e-3, "of Adam on the policy", ADAM, ge=0)
-    npg_step: Literal["adam", "normalised"] = setting(
-        "adam", "NPG gives its direction to Adam, or steps so that ΔθᵀGΔθ = lr", NPG
+    npg_step: Literal["adam", "normalised", "measured"] = setting(
+        "adam", "NPG steps by Adam, to ΔθᵀGΔθ = lr, or to a measured KL of lr/2", NPG
     )
     damping: float = setting(0.1, "added to the Fisher matrix's diagonal", DAMPING, ge=0)
     cg_iterations: int = setting(50, "conjugate-gradient steps", SOLVE, ge=1, le=100_000)
@@ -118,7 +118,7 @@ class UpdateSettings(Settings):
     lag: Literal["linear", "search"] = setting("linear", "how the curvature's point moves", MOMENTS)
     preconditioned: bool = setting(False, "precondition CG by squared gradients", FANG)
     cg_warm_start: bool = setting(False, "start CG from half the last solution", FANG)
-    shrinkage: Literal["none", "lanczos", "cg"] = setting(
+    shrinkage: Literal["none", "lanczos", "cg", "barron"] = setting(
         "none", "shrink the curvature, by eigenvalues from this source", FANG
     )
     block_diagonal: bool = setting(False, "give each layer its own curvature block", FANG)
