@@ -17,3 +17,8 @@ def own_seed():
 
     with global_stream(0, "test"):
         yield
+
+
+@pytest.fixture
+def no_images(monkeypatch):
+    monkeypatch.setattr("bqpg.analysis.figures.save", lambda figure, path: None)

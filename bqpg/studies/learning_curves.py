@@ -2,12 +2,13 @@
 
 import csv
 import logging
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from bqpg.analysis import curves, figures, tables
-from bqpg.analysis.data import FINISHED, Record, group, select
+from bqpg.analysis.data import FINISHED, NOT_RUN, Record, group, headcount, select
 from bqpg.pg.config import Config
 from bqpg.pg.presets import PAPER_TASKS
 from bqpg.runs.provenance import SOURCE
@@ -19,54 +20,86 @@ UPDATES = ("VanillaPG", "NPG", "TRPO")
 SECONDS = {"MC": 2, "BQ": 3, "UAPG": 4}  # an iteration; Ant and the Humanoids take longer
 AUTHORS = "authors.csv"
 COMMITTED = SOURCE / "results/learning_curves"  # in a clone, but not in a wheel
+TRPO_TASKS = ("Swimmer", "Hopper", "Walker2d", "HalfCheetah")
+WALKER = {"task": "Walker2d", "update": "VanillaPG", "estimator": "BQ"}  # ours learns sooner
+DEPARTURES: dict[str, dict[str, Any]] = {  # each takes back one way in which that run differs
+    "no critic": {"critic_lr": 0},  # on raw returns, theirs does not train the GP's features
+    "v4 task": {"env_name": "Walker2d-v4"},  # which has v2's model, with one slippery foot
+}
 
 
 def trials(size: Size) -> list[Trial]:
-    """Run the paper's preset. The laptop size has two of its cells."""
-    if size == "laptop":
-        cells, seeds = {("Swimmer", "NPG"): 100, ("Walker2d", "VanillaPG"): 200}, 3
-    elif size == "paper":
-        cells, seeds = dict.fromkeys(product(PAPER_TASKS, UPDATES), 1000), 10
-    else:
-        cells, seeds = dict.fromkeys(product(PAPER_TASKS, UPDATES), 2), 1
+    """Run the paper's preset. The laptop size has six of its cells, and one of those in full."""
     small = {"batch_size": 200, "num_envs": 1, "svd_low_rank": 4} if size == "smoke" else {}
-    return [
-        Trial.training(
-            {"task": task, "update": update, "estimator": estimator, "seed": seed},
-            Config(
-                preset="paper",
-                env_name=f"{task}-v5",
-                pg_algorithm=update,
-                seed=seed,
-                iterations=iterations,
-                eval_episodes=0,
-                **ESTIMATORS[estimator],
-                **small,
-            ),
-            seconds=1 if size == "smoke" else iterations * SECONDS[estimator],
-        )
-        for seed in reported_seeds(seeds)
-        for (task, update), iterations in cells.items()
-        for estimator in ESTIMATORS
+
+    def trial(labels: dict[str, Any], iterations: int, **changes: Any) -> Trial:
+        cell = {"env_name": f"{labels['task']}-v5", "pg_algorithm": labels["update"]}
+        run = {"seed": labels["seed"], "iterations": iterations, "eval_episodes": 0}
+        flags = cell | run | ESTIMATORS[labels["estimator"]] | small | changes
+        seconds = 1 if size == "smoke" else iterations * SECONDS[labels["estimator"]]
+        return Trial.training(labels, Config(preset="paper", **flags), seconds)
+
+    if size == "laptop":
+        cells, seeds = {("Swimmer", "NPG"): 100, ("Walker2d", "VanillaPG"): 200}, reported_seeds(3)
+        cells |= {(task, "TRPO"): 200 for task in TRPO_TASKS}
+    else:
+        length, count = {"smoke": (2, 1), "paper": (1000, 10)}[size]
+        cells, seeds = dict.fromkeys(product(PAPER_TASKS, UPDATES), length), reported_seeds(count)
+    planned = [
+        trial({"task": task, "update": update, "estimator": name, "seed": seed}, iterations)
+        for seed, ((task, update), iterations), name in product(seeds, cells.items(), ESTIMATORS)
     ]
+    if size == "laptop":
+        whole = {"task": "Swimmer", "update": "NPG", "seed": seeds[0], "variant": "in full"}
+        planned += [trial(whole | {"estimator": name}, 1000) for name in ESTIMATORS]
+    if size != "paper":
+        planned += [
+            trial(WALKER | {"seed": seed, "variant": name}, cells["Walker2d", "VanillaPG"], **own)
+            for seed, (name, own) in product(seeds, DEPARTURES.items())
+        ]
+    return planned
 
 
 def draw(runs: list[Record], folder: Path) -> None:
-    """Draw our curves over the authors', with a table of the final returns."""
-    cells = list(dict.fromkeys((run.labels["task"], run.labels["update"]) for run in runs))
-    figure, axes = figures.panels(len(cells))
-    authors, rows = _authors_runs(folder), []
-    for panel, (task, update) in zip(axes, cells, strict=True):
-        ours = select(runs, task=task, update=update)
-        length = ours[0].settings["iterations"]
-        theirs = [run for run in select(authors, task=task, update=update) if run.length <= length]
-        figures.learning_curves(panel, group(ours, "estimator"), f"{task}, {update}", x="iteration")
+    """Draw our curves over the authors', with tables of the final returns."""
+    cells: dict[tuple[str, str, int], list[Record]] = {}
+    for run in runs:
+        if run.labels.get("variant") not in DEPARTURES:
+            cell = run.labels["task"], run.labels["update"], run.settings["iterations"]
+            cells.setdefault(cell, []).append(run)
+    begun = [cell for cell, ours in cells.items() if any(run.status != NOT_RUN for run in ours)]
+    figure, axes = figures.panels(len(begun))
+    panels, authors, rows = dict(zip(begun, axes, strict=True)), _authors_runs(folder), []
+    for (task, update, length), ours in cells.items():
+        theirs = [_cut(run, length) for run in select(authors, task=task, update=update)]
         rows.append(_row(ours, "bqpg, v5", length))
         if theirs:
-            _draw_authors(panel, theirs)
-            rows.append(_row(theirs, "authors, v2", theirs[0].length))
+            rows.append(_row(theirs, "authors, v2", min(run.length for run in theirs)))
+        if panel := panels.get((task, update, length)):
+            _draw_cell(panel, ours, theirs, f"{task}, {update}")
     figures.save(figure, folder / "curves.png")
     tables.write_markdown(rows, folder / "final_returns.md")
+    walkers = select(runs, **WALKER)
+    tables.write_markdown(_departures(walkers, select(authors, **WALKER)), folder / "walker.md")
+
+
+def _departures(ours: list[Record], theirs: list[Record]) -> list[dict[str, str]]:
+    arms = {"authors": [_cut(run, ours[0].settings["iterations"]) for run in theirs]}
+    for run in ours:
+        arms.setdefault(run.labels.get("variant", "--preset paper"), []).append(run)
+    return [
+        {
+            "runs by": name,
+            "runs": headcount(runs),
+            "final return": tables.mean_score(curves.finals(runs)),
+            "by seed": "; ".join(f"{final:,.0f}" for final in curves.finals(runs)),
+        }
+        for name, runs in arms.items()
+    ]
+
+
+def _cut(run: Record, length: int) -> Record:
+    return replace(run, columns={name: values[:length] for name, values in run.columns.items()})
 
 
 def _row(runs: list[Record], source: str, iteration: int) -> dict[str, object]:
@@ -75,12 +108,14 @@ def _row(runs: list[Record], source: str, iteration: int) -> dict[str, object]:
     return cell | {"iteration": iteration, "runs by": source} | scores
 
 
-def _draw_authors(panel: Any, runs: list[Record]) -> None:
+def _draw_cell(panel: Any, ours: list[Record], theirs: list[Record], title: str) -> None:
+    figures.learning_curves(panel, group(ours, "estimator"), title, x="iteration")
     for index, name in enumerate(ESTIMATORS):
-        if mean := curves.mean_curve(select(runs, estimator=name), "iteration", "return_mean"):
+        if mean := curves.mean_curve(select(theirs, estimator=name), "iteration", "return_mean"):
             panel.plot(mean[0], mean[1].value, "--", linewidth=1, color=figures.COLOURS[index])
-    panel.plot([], [], "--", linewidth=1, color="grey", label="the authors' means, on v2")
-    panel.legend(fontsize="small")
+    if theirs:
+        panel.plot([], [], "--", linewidth=1, color="grey", label="the authors' means, on v2")
+        panel.legend(fontsize="small")
 
 
 def _authors_runs(folder: Path) -> list[Record]:

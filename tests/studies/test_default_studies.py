@@ -4,40 +4,15 @@ import numpy as np
 import pytest
 
 from bqpg import Config
-from bqpg.analysis import data
 from bqpg.studies import ablation, calibration, defaults, search, step_size
 from bqpg.studies.support import midrun
 from bqpg.studies.support.frozen import FrozenPolicy
 from bqpg.sweeps import file, trials
 from bqpg.sweeps.runner import Runner
+from support.tables import cells, drawn
 
 pytest.importorskip("matplotlib")
-
-
-def drawn(study, level, folder, table):
-    """Return the cells of a table's rows, where each run's return is constant at level(trial)."""
-    runs = [
-        data.Record(
-            trial.labels,
-            data.FINISHED,
-            {"env_steps": [1000, 4000], "return_mean": [level(trial)] * 2, "kl": [0.01, 0.03]},
-            {"eval_return_mean": 0},
-            trial.request(),
-        )
-        for trial in study.trials("laptop")
-    ]
-    study.draw(runs, folder)
-    return cells(folder / table)
-
-
-def cells(table):
-    head, _, *rows = (line.split("|")[1:-1] for line in table.read_text().splitlines())
-    return [dict(zip(map(str.strip, head), map(str.strip, row), strict=True)) for row in rows]
-
-
-@pytest.fixture(autouse=True)
-def no_images(monkeypatch):
-    monkeypatch.setattr("bqpg.analysis.figures.save", lambda figure, path: None)
+pytestmark = pytest.mark.usefixtures("no_images")
 
 
 def test_each_ablated_arm_is_set_against_the_whole_method(tmp_path):

@@ -1,0 +1,137 @@
+"""The Fisher-adaptive optimisers as Barron ran them, and against NPG at the same measured KL."""
+
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bqpg.analysis import curves, figures, tables
+from bqpg.analysis.data import Record, group, headcount, read_columns, select, summaries
+from bqpg.pg.config import Config
+from bqpg.runs.provenance import SOURCE
+from bqpg.settings.files import read_mapping
+from bqpg.studies import Size, reported_seeds
+from bqpg.studies.support.contrast import contrast
+from bqpg.studies.support.first_tuned import first_tuned
+from bqpg.sweeps.trials import Trial
+
+Arms = dict[str, dict[str, Any]]  # the first of each stage is its baseline
+
+KEEP = ("env_steps", "return_mean")
+BARRON = SOURCE / "examples/barron_hopper.yaml"  # so running this study needs a clone
+PLAIN = {"optimizer": "natural", "lag": "linear"}
+AUTHORS: Arms = {  # changes to that file
+    "NPG": PLAIN | {"shrinkage": "none"},
+    "Adam": {"shrinkage": "none"},
+    "NPG, his shrinkage": PLAIN,
+    "Adam, his shrinkage": {},
+    "NPG, damping 0.02": PLAIN | {"shrinkage": "none", "damping": 0.02},  # about his ρd
+}
+
+TASKS = ("Hopper-v5", "HalfCheetah-v5")
+MEASURED = {"pg_algorithm": "NPG", "pg_estimator": "MC", "npg_step": "measured"}
+DAMPINGS = [{"damping": damping} for damping in (0.001, 0.01, 0.1, 1.0)]
+MOMENTS = [{"damping": d, "betas": (b, 0.9)} for d, b in product((0.01, 0.1), (0.5, 0.8))]
+GRIDS: dict[str, tuple[str, list[Any]]] = {
+    "NPG": ("natural", DAMPINGS),
+    "Adagrad": ("natural_adagrad", DAMPINGS),
+    "Adam": ("natural_adam", MOMENTS),
+    "AMSGrad": ("natural_amsgrad", MOMENTS),
+}
+CHOSEN = {"NPG": 2, "Adagrad": 2, "Adam": 2, "AMSGrad": 2}  # the best in tuning.md
+LARGE = {"batch_size": 5000, "lr": 0.02}
+SMALL = {"batch_size": 512, "lr": 0.01, "damping": 1e-4, "preconditioned": True}
+SHRINKAGES: Arms = {
+    "NPG": {},
+    "shrinkage": {"shrinkage": "lanczos"},
+    "his shrinkage": {"shrinkage": "barron"},
+    "damping 0.02": {"damping": 0.02},
+}
+SIZES = {"smoke": (1, 400), "laptop": (5, 1_000_000), "paper": (10, 1_000_000)}  # seeds, steps
+AUTHORS_SEEDS, TUNING_SHARE = 3, 0.3
+SMOOTH = 80_000  # steps in a trailing mean
+STAGES = ("authors", "memory", "small batch")
+
+
+def trials(size: Size) -> list[Trial]:
+    """Tune; then run the memories, the shrinkages, and Barron's settings, which need PyBullet."""
+    count, steps = SIZES[size]
+    seeds, smoke = reported_seeds(count), size == "smoke"
+    quick = {"batch_size": 200, "num_envs": 2, "env_name": TASKS[0]} if smoke else {}
+
+    def trial(stage: str, task: str, arm: str, seed: int, changes: Any, **labels: int) -> Trial:
+        length = round(steps * (TUNING_SHARE if stage == "tuning" else 1))
+        run = {"seed": seed, "total_steps": length, "eval_episodes": 0} | changes | quick
+        if stage == "authors":
+            config, seconds = Config(**read_mapping(BARRON)).updated(**run), length / 2000
+        else:
+            config, seconds = first_tuned(**MEASURED | {"env_name": task} | run), length / 6000
+        named = {"stage": stage, "task": task, "arm": arm, "seed": seed} | labels
+        return Trial.training(named, config, seconds, after=step_means)
+
+    def point(arm: str, index: int) -> dict[str, Any]:
+        optimizer, grid = GRIDS[arm]
+        return LARGE | {"optimizer": optimizer} | grid[index]
+
+    tuning = product(TASKS, GRIDS, range(1 if smoke else len(DAMPINGS)))
+    cells = [("memory", arm, point(arm, index)) for arm, index in CHOSEN.items()]
+    cells += [("small batch", arm, SMALL | changes) for arm, changes in SHRINKAGES.items()]
+    reported = product(seeds, TASKS, cells)
+    authors = product(seeds[:AUTHORS_SEEDS], AUTHORS.items())
+    return [
+        *(trial("tuning", task, arm, 0, point(arm, i), setting=i) for task, arm, i in tuning),
+        *(trial(stage, task, arm, seed, own) for seed, task, (stage, arm, own) in reported),
+        *(trial("authors", "HopperBullet", arm, seed, own) for seed, (arm, own) in authors),
+    ]
+
+
+def step_means(folder: Path) -> dict[str, float]:
+    """Return a run's mean KL, and the mean ρ and ρd by which it shrank the curvature."""
+    columns = read_columns(folder)
+    rho, d = (np.array(columns.get(f"shrinkage_{name}", [0]), float) for name in ("rho", "target"))
+    return {"kl": np.mean(columns["kl"]), "rho": np.nanmean(rho), "shift": np.nanmean(rho * d)}
+
+
+def draw(runs: list[Record], folder: Path) -> None:
+    """Draw each stage's curves, with tables that set each arm against plain NPG."""
+    runs = [curves.smoothed_by_steps(run, SMOOTH) for run in runs]
+    tables.write_markdown(_tuning(select(runs, stage="tuning")), folder / "tuning.md")
+    stages = {stage: select(runs, stage=stage) for stage in STAGES}
+    cells = [(s, *each) for s, own in stages.items() for each in group(own, "task").items()]
+    figure, panels = figures.panels(len(cells), columns=3)
+    for panel, (stage, task, own) in zip(panels, cells, strict=True):
+        figures.learning_curves(panel, group(own, "arm"), f"{stage}: {task}", smooth=1)
+    figures.save(figure, folder / "curves.png")
+    for stage, own in stages.items():
+        rows = [_row(arm, select(own, arm="NPG")) for arm in group(own, "arm").values()]
+        tables.write_markdown(rows, folder / f"{stage.replace(' ', '_')}.md")
+
+
+def _row(runs: list[Record], baseline: list[Record]) -> dict[str, str]:
+    row = {"arm": runs[0].labels["arm"], "runs": headcount(runs)}
+    for title, name in {"mean KL": "kl", "ρ": "rho", "ρd": "shift"}.items():
+        values = summaries(runs, name)
+        row[title] = f"{np.mean(values):.2g}" if any(values) else ""
+    for task, own in group(runs, "task").items():
+        row[task] = tables.mean_score(curves.finals(own, smooth=1))
+    return row | (contrast(runs, baseline) if row["arm"] != "NPG" else {})
+
+
+def _tuning(runs: list[Record]) -> list[dict[str, str]]:
+    """A setting's score is its area over the mean area on the task, averaged over the tasks."""
+    areas = {task: curves.areas(own) for task, own in group(runs, "task").items()}
+    rows = []
+    for arm, (_, grid) in GRIDS.items():
+        for index, own in group(select(runs, arm=arm), "setting").items():
+            shares = [a / areas[r.labels["task"]].mean() for r in own for a in curves.areas([r])]
+            rows.append(
+                {
+                    "arm": arm,
+                    "setting": ", ".join(f"{name} {value}" for name, value in grid[index].items()),
+                    "runs": headcount(own),
+                    "score": f"{np.mean(shares):.2f}" if shares else "",
+                    "chosen": "yes" if index == CHOSEN[arm] else "",
+                }
+            )
+    return rows
