@@ -1,110 +1,126 @@
-"""Wall time to a training return of 2,500 on Hopper-v5: the headline command, and sb3-contrib.
+"""Wall time to a training return: the headline command, and Stable-Baselines3's TRPO, PPO and SAC.
 
-sb3-contrib's TRPO has the MuJoCo settings of the RL Baselines3 Zoo. The two take turns, each in a
-fresh process that is timed from its start, and one rule says when either has got there.
+They take turns, each in a fresh process that is timed from its start, and one rule says when any
+has got there. A heat is one task and seed. All nine take hours, so each is saved as it ends, and
+the command goes on from those that are saved. Delete results/learning_heats.jsonl to start again.
 """
 
-import math
+import json
 import multiprocessing
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from benchmarks.harness import Figure, report
-from bqpg.runs import records
+from benchmarks.harness import RESULTS, Figure, report
+from bqpg.runs import provenance, records
 
-GOAL, WINDOW, MOST_STEPS = 2500, 20, 1_000_000
-SEEDS = range(100, 105)
+GOALS = {"Hopper-v5": 2500, "HalfCheetah-v5": 4000, "Ant-v5": 2000}
+PEERS, SEEDS = ("TRPO", "PPO", "SAC"), range(200, 203)
+WINDOW = 20  # episodes
+PATIENCE = 15  # a peer is stopped once it has had this many times our time
 HEADLINE = ("--pg_estimator", "BQ", "--UAPG")
-ZOO: dict[str, Any] = {
-    "n_steps": 1024,
-    "batch_size": 128,
-    "cg_damping": 0.1,
-    "cg_max_steps": 25,
-    "gae_lambda": 0.95,
-    "gamma": 0.99,
-    "learning_rate": 1e-3,
-    "n_critic_updates": 20,
-}
-ZOO_ENVIRONMENTS = 2
+HEATS = RESULTS / "learning_heats.jsonl"
+
+Turn = dict[str, Any]  # seconds, steps, and whether it arrived
 
 
-def has_arrived(iterations: Sequence[tuple[int, float]]) -> bool:
-    """Whether the last iterations with WINDOW episodes average GOAL. Each is (episodes, mean)."""
+def has_arrived(newest_first: Iterable[tuple[int, float]], goal: float) -> bool:
+    """Whether the last WINDOW or more episodes average the goal. Each item is (episodes, mean)."""
     count, total = 0, 0.0
-    for episodes, mean in reversed(iterations):
+    for episodes, mean in newest_first:
         count, total = count + episodes, total + episodes * mean
         if count >= WINDOW:
-            return total / count >= GOAL
+            return total / count >= goal
     return False
 
 
-def ours(seed: int) -> float:
-    """Return the steps that it took, or infinity."""
+def ours(task: str, seed: int) -> Turn:
     with tempfile.TemporaryDirectory() as parent:
-        folder = Path(parent) / "run"
-        flags = [*HEADLINE, f"--seed={seed}", f"--run_dir={folder}", "--progress=False"]
-        with subprocess.Popen([sys.executable, "-m", "bqpg", *flags]) as process:
-            while process.poll() is None:
+        folder, began, arrived = Path(parent) / "run", time.time(), False
+        flags = [f"--env_name={task}", f"--seed={seed}", f"--run_dir={folder}", "--progress=False"]
+        with subprocess.Popen([sys.executable, "-m", "bqpg", *HEADLINE, *flags]) as process:
+            while not arrived and process.poll() is None:
                 time.sleep(0.5)
                 rows = records.read_metrics(folder)
-                if has_arrived([(row["episodes"], row["return_mean"] or 0) for row in rows]):
-                    process.kill()
-                    return rows[-1]["env_steps"]
-        if process.returncode:
+                newest = ((row["episodes"], row["return_mean"] or 0) for row in reversed(rows))
+                arrived = has_arrived(newest, GOALS[task])
+            process.kill()
+        if not arrived and process.returncode:
             raise subprocess.CalledProcessError(process.returncode, process.args)
-    return math.inf
+    return {"seconds": time.time() - began, "steps": rows[-1]["env_steps"], "arrived": arrived}
 
 
-def theirs(seed: int) -> float:
+def theirs(name: str, task: str, seed: int, patience: float) -> Turn:
+    threads = _apart(_fastest_threads, name, task)
+    return _apart(_train_peer, name, task, seed, threads, time.time(), patience)
+
+
+def _apart(function: Callable[..., Any], *arguments: object) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_train_theirs, seed).result()
+        return pool.submit(function, *arguments).result()
 
 
-def _train_theirs(seed: int) -> float:
-    import torch
-    from sb3_contrib import TRPO
-    from stable_baselines3.common import env_util, logger, vec_env
+def _fastest_threads(name: str, task: str) -> int:
+    from benchmarks import peers
 
-    torch.set_num_threads(1)  # its products are too small for more
-    envs = env_util.make_vec_env("Hopper-v5", ZOO_ENVIRONMENTS, seed)
-    model = TRPO("MlpPolicy", vec_env.VecNormalize(envs), seed=seed, device="cpu", **ZOO)
-    model.set_logger(logger.Logger(None, []))
-    iterations: list[tuple[int, float]] = []
-    while model.num_timesteps < MOST_STEPS:
-        model.learn(1, reset_num_timesteps=False)  # one iteration
-        assert model.ep_info_buffer is not None
-        returns = [episode["r"] for episode in model.ep_info_buffer]
-        model.ep_info_buffer.clear()
-        iterations.append((len(returns), statistics.fmean(returns or [0])))
-        if has_arrived(iterations):
-            return model.num_timesteps
-    return math.inf
+    return peers.fastest_threads(name, task)
+
+
+def _train_peer(
+    name: str, task: str, seed: int, threads: int, began: float, patience: float
+) -> Turn:
+    from benchmarks import peers
+
+    turn: Turn = {"threads": threads}
+
+    def goes_on(returns: list[float]) -> bool:
+        turn["arrived"] = has_arrived(((1, each) for each in reversed(returns)), GOALS[task])
+        turn["seconds"], turn["last_returns"] = time.time() - began, returns[-3:]
+        return not turn["arrived"] and turn["seconds"] < patience
+
+    steps = peers.train(name, task, seed, threads, goes_on)
+    return turn | {"steps": steps}
+
+
+def heat(task: str, seed: int) -> dict[str, Any]:
+    turns = {"ours": ours(task, seed)}
+    for name in PEERS:
+        turns[name] = theirs(name, task, seed, PATIENCE * turns["ours"]["seconds"])
+    made = {"hardware": provenance.hardware(), **provenance.describe()}
+    return {"task": task, "seed": seed, "turns": turns, **made}
+
+
+def share(turns: dict[str, Turn]) -> float:
+    """Our time over the fastest peer's. A stopped peer counts with less time than it needs."""
+    fastest = min(turns[name]["seconds"] for name in PEERS)
+    return turns["ours"]["seconds"] / fastest if turns["ours"]["arrived"] else float("inf")
 
 
 def main() -> None:
-    """A run that never gets there counts with its whole time, which is less than it needs."""
-    seconds: dict[str, list[float]] = {"ours": [], "sb3": []}
-    steps: dict[str, list[float | None]] = {"ours": [], "sb3": []}
-    for seed in tqdm(SEEDS, desc="seeds"):
-        for name, train in (("ours", ours), ("sb3", theirs)):
-            began, taken = time.perf_counter(), train(seed)
-            seconds[name].append(time.perf_counter() - began)
-            steps[name].append(taken if math.isfinite(taken) else None)
-    ratio = statistics.median(seconds["ours"]) / statistics.median(seconds["sb3"])
-    figures = [
-        Figure("our median time / sb3-contrib's", [ratio], at_most=0.5),
-        *(Figure(f"{name}: seconds", each) for name, each in seconds.items()),
-    ]
-    report("learning", figures, seeds=list(SEEDS), steps=steps)
+    heats = [json.loads(line) for line in HEATS.read_text().splitlines()] if HEATS.exists() else []
+    saved = {(each["seed"], each["task"]) for each in heats}
+    for seed, task in tqdm([each for each in product(SEEDS, GOALS) if each not in saved]):
+        heats.append(heat(task, seed))
+        with HEATS.open("a") as file:
+            print(json.dumps(heats[-1]), file=file)
+    figures = []
+    for task in GOALS:
+        own = [each["turns"] for each in heats if each["task"] == task]
+        shares = [share(turns) for turns in own]
+        figures.append(Figure(f"{task}: our time / the fastest peer's", shares, at_most=0.1))
+        for name in ("ours", *PEERS):
+            stopped = sum(not turns[name]["arrived"] for turns in own)
+            seconds = [turns[name]["seconds"] for turns in own]
+            figures.append(Figure(f"{task}: {name}, s ({stopped} did not arrive)", seconds))
+    report("learning", figures, seeds=list(SEEDS))
 
 
 if __name__ == "__main__":

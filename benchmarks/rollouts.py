@@ -1,6 +1,8 @@
 """Collecting a batch, beside bare `mj_step` on the same trajectories and cores."""
 
+from collections.abc import Mapping
 from contextlib import closing
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -27,7 +29,10 @@ class Replay:
         quota = config.batch_size // config.num_envs
         actions = spaces_for(config, env).actions(batch.actions.numpy())
         for row in rows:
-            own, seed = slice(row * quota, (row + 1) * quota), derive_seed(0, "environment", row)
+            own, seed = (
+                slice(row * quota, (row + 1) * quota),
+                derive_seed(config.seed, "environment", row),
+            )
             for controls in np.split(actions[own], batch.ends[own].nonzero()[:-1, 0].numpy() + 1):
                 env.reset(seed=seed)
                 self.episodes.append(
@@ -48,9 +53,22 @@ class Replay:
         self.task.close()
 
 
+def replay_of(config: bqpg.Config, state: Mapping[str, Any]) -> WorkerPool:
+    """Return workers that replay a full batch of a stored learner's policy, from fresh episodes."""
+    with closing(PolicyGradientLearner(config)) as learner:
+        learner.policy.load_state_dict(state["policy"])
+        learner.normaliser.load_state_dict(state["normaliser"])
+        batch, _ = learner.rollouts.collect(learner.policy.flat(), 1, update_statistics=False)
+    return replaying(config, batch)
+
+
+def replaying(config: bqpg.Config, batch: Batch) -> WorkerPool:
+    rows = shares(config.num_envs, config.workers(config.num_envs))
+    return WorkerPool(lambda worker: Replay(config, batch, rows[worker]), len(rows))
+
+
 def measure(task: str) -> list[Figure]:
     config = bqpg.Config(env_name=task, pg_estimator="MC", batch_size=SAMPLES, seed=0)
-    rows = shares(config.num_envs, config.workers(config.num_envs))
     fast, plain = (
         PolicyGradientLearner(config),
         PolicyGradientLearner(config, env=lambda: make_env(task)),
@@ -63,8 +81,7 @@ def measure(task: str) -> list[Figure]:
 
     for learner in (fast, plain):  # a run's first batch has the extra work of finding its units
         learner.rollouts.collect(theta, 1)
-    batch = collect(fast)
-    bare = WorkerPool(lambda worker: Replay(config, batch, rows[worker]), len(rows))
+    bare = replaying(config, collect(fast))
     with closing(fast), closing(plain), closing(bare):
         jobs = {"fast": lambda: collect(fast), "plain": lambda: collect(plain)}
         seconds = alternate(jobs | {"bare": lambda: bare.call("run")}, rounds=7)

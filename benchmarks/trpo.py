@@ -157,7 +157,7 @@ def growth() -> list[Figure]:
         slower = [large("iterate")[1] / small("iterate")[1] for _ in trange(3, desc="growth")]
         larger = large("peak_megabytes") / small("peak_megabytes")
     return [
-        Figure("Hopper-v5: update, 10× the samples", slower, at_most=12),
+        Figure("Hopper-v5: update, 10× the samples", slower, at_most=11),
         Figure("Hopper-v5: peak memory, 10× the samples", [larger], at_most=10),
     ]
 
@@ -172,7 +172,7 @@ def main() -> None:
         *growth(),
     ]
     times, humanoid = race("Humanoid-v5", uapg={"UAPG": True, "svd_low_rank": 100})
-    figures += beside_sb3("Humanoid-v5", times, humanoid, speed=1, memory=1500)
+    figures += beside_sb3("Humanoid-v5", times, humanoid, speed=1.5, memory=1000)
     settings = {"Hopper-v5": hopper["settings"], "Humanoid-v5": humanoid["settings"]}
     report("trpo", figures, sb3_contrib=settings)
 
