@@ -135,6 +135,7 @@ def run(trial: Trial, folder: Path, commit: str | None, **machine: Any) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     began, error = time.process_time(), None
     try:
+        began -= _unrecorded_seconds(folder)
         _work(trial, folder, machine)
     except (BadInput, RunFailed) as failure:
         error = str(failure)
@@ -145,6 +146,11 @@ def run(trial: Trial, folder: Path, commit: str | None, **machine: Any) -> None:
         write_outcome(trial, folder, INTERRUPTED, commit, time.process_time() - began)
         raise
     write_outcome(trial, folder, error, commit, time.process_time() - began)
+
+
+def _unrecorded_seconds(folder: Path) -> float:
+    """A killed attempt leaves no outcome, so its iterations' wall time stands in for its cost."""
+    return 0 if read_outcome(folder) else read_columns(folder).get("seconds", [0])[-1]
 
 
 def _work(trial: Trial, folder: Path, machine: Mapping[str, Any]) -> None:

@@ -168,6 +168,16 @@ def test_a_finished_run_is_extended_but_never_passed_off_as_another(tmp_path):
     assert len(records.metric_lines(tmp_path)) == 4
 
 
+def test_a_trials_cost_includes_an_attempt_that_was_killed(tmp_path):
+    trial = Trial.training({}, Config(env_name=GATED, pg_estimator="MC", **SMALL_RUN))
+    trials.train_or_resume(trial.settings, tmp_path)  # which writes no outcome
+    rows = [row | {"time_rollout": 400} for row in records.read_metrics(tmp_path)]
+    (tmp_path / records.METRICS).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    for _ in range(2):
+        trials.run(trial, tmp_path, None)
+        assert trial.record(tmp_path).cpu_seconds == pytest.approx(400 * len(rows), abs=100)
+
+
 @pytest.mark.parametrize("name", studies.names())
 def test_every_study_plans_at_every_size(name):
     plans = [reproduction.plan(name, size) for size in ("smoke", "laptop", "paper")]
