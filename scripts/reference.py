@@ -108,7 +108,6 @@ def preset_rows() -> Iterator[tuple[str, str]]:
         for name in ("pg_estimator", "pg_algorithm")
         for choice in choices_of(fields[name])
     ]
-    cases += [{"preset": "tuned", "pg_estimator": "MC", "pg_algorithm": "NPG"}]
     cases += [{"preset": "tuned", "UAPG_flag": True}]
     cases += [{"preset": "tuned", "env_name": f"{task}-v5"} for task in presets.TUNED_TASKS]
     cases += [

@@ -64,13 +64,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {"iterations": 1000},
 }
 TUNED_MC = {"tau": 0.92}
-TUNED_MC_TRPO = {  # from results/search, which did not try a fixed trust region
-    "batch_size": 8192,
-    "batch_growth": 6.0,
-    "step_kl": 0.06,
-    "tau": 0.9,
-    "damping": 0.25,
-}
 TUNED_FIXED_KL = {"step_kl": None, "max_kl": 0.04, "batch_growth": 1.0}
 TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the long memory has been tuned for TRPO alone
     "restandardise_history": False,
@@ -131,12 +124,11 @@ def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> di
     update, is_mc = chosen["pg_algorithm"], chosen["pg_estimator"] == "MC"
     is_fixed = given["step_kl"] is None if "step_kl" in given else "max_kl" in given
     return {
-        **(TUNED_MC if is_mc else {}),
-        **(TUNED_MC_TRPO if is_mc and update == "TRPO" and not is_fixed else {}),
         **({"batch_growth": 1.0} if "batch_size" in given else {}),
         **(TUNED_FIXED_KL if is_fixed else {}),
         **({"prior_history": 0} if "prior_batches" in given else {}),
         **(TUNED_OTHER_UPDATES if update != "TRPO" else {}),
+        **(TUNED_MC if is_mc else {}),
         **({"damping": 0.1} if is_mc and update != "TRPO" else {}),
         "lr": TUNED_LR[update if update == "VanillaPG" else chosen["npg_step"]],
         **(TUNED_PPO if update == "PPO" else {}),

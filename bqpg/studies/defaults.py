@@ -11,6 +11,7 @@ from bqpg.analysis import curves, figures, statistics, tables
 from bqpg.analysis.data import Record, finished, group, headcount, select, summaries
 from bqpg.pg.config import Config
 from bqpg.studies import ESTIMATORS, Size
+from bqpg.studies.search import best_flags
 from bqpg.studies.support.contrast import contrast, paired
 from bqpg.sweeps.trials import Trial
 
@@ -66,7 +67,7 @@ def _arms() -> dict[str, dict[str, dict[str, Any]]]:
     """Return each arm's tasks, with the flags for each."""
     return {
         "UAPG": dict.fromkeys(PAPER_TASKS | OTHER_TASKS, ESTIMATORS["UAPG"]),
-        "MC": dict.fromkeys(PAPER_TASKS, ESTIMATORS["MC"]),
+        "MC": {task: ESTIMATORS["MC"] | best_flags(task) for task in PAPER_TASKS},
         "BQ": dict.fromkeys(PAPER_TASKS, ESTIMATORS["BQ"]),
     } | {
         name: {task: ESTIMATORS["BQ"] | flags for task, flags in by_task.items()}

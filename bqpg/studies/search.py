@@ -34,6 +34,12 @@ SMOOTH = 100_000  # a run's score is its training return over this many last ste
 THIRDS = ("lowest", "middle", "highest")
 
 
+def best_flags(task: str) -> dict[str, Any]:
+    """Return MC's best candidate for a task: its default on Swimmer, and another on legs."""
+    name = "before the search" if task == "Swimmer-v5" else "larger batch"
+    return dict(zip(FACTORS, CANDIDATES[name], strict=True))
+
+
 def trials(size: Size) -> list[Trial]:
     """Return the trials that `bqpg sweep` draws from the file, and then the candidates' runs."""
     count, steps, seeds, long_steps = SIZES[size]
@@ -78,9 +84,15 @@ def _effects(runs: list[Record]) -> list[dict[str, str]]:
 
 
 def _candidates(runs: list[Record]) -> list[dict[str, str]]:
-    rows = []
-    for name, arm in group(runs, "candidate").items():
+    """A candidate's score is the mean over tasks of its training return over the best one's."""
+    arms, rows = group(runs, "candidate"), []
+    finals = [
+        [curves.finals(select(arm, task=t), smooth=1) for t in TASKS] for arm in arms.values()
+    ]
+    means = np.array([[each.mean() if len(each) else np.nan for each in arm] for arm in finals])
+    for (name, arm), score in zip(arms.items(), (means / means.max(0)).mean(1), strict=True):
         row = {"candidate": name, "runs": headcount(arm)}
+        row["score"] = "" if np.isnan(score) else f"{score:.2f}"
         row |= {factor: f"{arm[0].settings[factor]:g}" for factor in FACTORS}
         for task, own in group(arm, "task").items():
             pairs = zip(

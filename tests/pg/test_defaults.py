@@ -17,9 +17,7 @@ def test_the_headline_method_solves_small_tasks_within_100_000_steps(task, solve
     ("given", "step_kl", "max_kl"),
     [
         ({}, 0.04, 0.6),
-        ({"pg_estimator": "MC"}, 0.06, 0.6),
-        ({"pg_estimator": "MC", "max_kl": 0.01}, None, 0.01),
-        ({"pg_estimator": "MC", "pg_algorithm": "NPG"}, None, 0.04),
+        ({"pg_estimator": "MC"}, 0.04, 0.6),
         ({"max_kl": 0.01}, None, 0.01),
         ({"step_kl": None}, None, 0.04),
         ({"step_kl": 0.001, "max_kl": 0.01}, 0.001, 0.01),

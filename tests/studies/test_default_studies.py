@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 from bqpg import Config
+from bqpg.analysis import curves, data
 from bqpg.studies import ablation, calibration, defaults, search, step_size
 from bqpg.studies.support import midrun
 from bqpg.studies.support.frozen import FrozenPolicy
 from bqpg.sweeps import file, trials
 from bqpg.sweeps.runner import Runner
+from support.sweeping import ROOT
 from support.tables import cells, drawn
 
 pytest.importorskip("matplotlib")
@@ -66,6 +68,19 @@ def test_the_search_finds_the_one_factor_that_matters_whatever_a_tasks_scale(tmp
         assert (high / low > 1.8) == (row["factor"] == "tau")
     before = cells(tmp_path / "candidates.md")[0]
     assert before["Hopper-v5: training/evaluation"] == "1,458/0; 1,458/0"
+    scores = [row["score"] for row in cells(tmp_path / "candidates.md")]
+    assert scores == ["1.00", "0.50", "0.50", "1.00"]
+
+
+def test_mcs_default_is_the_searchs_best_and_its_baseline_the_best_on_legs():
+    rows = cells(ROOT / "results/search/candidates.md")
+    best, default = max(rows, key=lambda row: float(row["score"])), Config(pg_estimator="MC")
+    assert all(float(best[name]) == getattr(default, name) for name in search.FACTORS)
+    runs = data.select(data.load(ROOT / "results/search"), length="long")
+    for tasks in (search.TASKS[:3], search.TASKS[3:]):
+        own = data.group([run for run in runs if run.labels["task"] in tasks], "candidate")
+        winner = max(own.values(), key=lambda arm: curves.finals(arm, smooth=20).mean())[0]
+        assert search.best_flags(tasks[0]).items() <= winner.settings.items()
 
 
 def test_the_search_study_runs_the_trials_that_its_sweep_file_does(tmp_path):

@@ -81,7 +81,7 @@ def test_a_quarter_of_the_batch_gets_half_the_kl(tmp_path):
     ("given", "first"),
     [
         ({}, 1024),
-        ({"pg_estimator": "MC"}, 1365),
+        ({"pg_estimator": "MC"}, 1024),
         ({"batch_size": 4096}, 4096),
         ({"batch_size": 8000, "batch_growth": 8}, 1000),
         ({"max_kl": 0.01}, 4096),
