@@ -23,11 +23,14 @@ KEEP = (
     *("iteration", "env_steps", "return_mean", "consensus_disagreement", "peer_model_error"),
     *("cosine", "gain_share", "kl_share"),
 )
+WEAK_PENALTY = {"rho": 0.3, "admm_iterations": 300}  # which needs longer to converge
 # The arms that take one step. In "one network", the agents also begin with the same weights.
 STEPS: dict[str, dict[str, Any]] = {
     "one network": {"view": "all"},
     "one network + short steps": {"view": "all", "full_steps": False},
+    "one network + weak penalty": {"view": "all"} | WEAK_PENALTY,
     "shared": {"view": "all"},
+    "shared + weak penalty": {"view": "all"} | WEAK_PENALTY,
     "private": {},
     "private + short steps": {"full_steps": False},
     "independent": {"mode": "independent"},
