@@ -1,6 +1,6 @@
 """Consensus TRPO with the authors' own task, sizes and behaviour: one batch, and then learning.
 
-Nothing is tuned: every arm is `bqpg multiagent --preset paper`.
+Every arm that learns is `bqpg multiagent --preset paper`.
 """
 
 from contextlib import closing
