@@ -20,6 +20,7 @@ from bqpg.envs.snapshots import can_snapshot
 from bqpg.estimators import Estimate, Estimator, FisherKernel, MonteCarlo, Prior, weighted
 from bqpg.estimators.estimate import entropy_bonus, plus
 from bqpg.estimators.gp.model import state_features
+from bqpg.estimators.gp.quadrature import BayesianQuadrature
 from bqpg.pg.config import Config
 from bqpg.pg.parts.critic import critic_for
 from bqpg.pg.parts.device import device_for
@@ -31,6 +32,7 @@ from bqpg.pg.parts.update import (
     growth_for,
     plain_solver_for,
     proportional_steps_for,
+    relaxation_for,
     schedule_for,
     solver_for,
     step_rule_for,
@@ -76,6 +78,7 @@ class PolicyGradientLearner(Stateful):
         }
         check_parts_of_bq(config, estimator is not None, **of_bq)
         self.config, device = config, device_for(config)
+        self.relaxation = relaxation_for(config, estimator=estimator, fisher_kernel=fisher_kernel)
         with closing(env_for(config, env)) as example:
             self.spaces = spaces = spaces_for(config, example)
             self.facts = task_facts(example, spaces)
@@ -102,7 +105,7 @@ class PolicyGradientLearner(Stateful):
         self.proportional = proportional_steps_for(config, self.policy)
         self.growth = growth_for(config, self.rollouts.plan.num_envs)
         self.saved = ("policy", "normaliser", "critic", "estimator", "solver", "uapg", "rule")
-        optional = ("schedule", "proportional", "growth")
+        optional = ("schedule", "proportional", "growth", "relaxation")
         self.saved += ("rollouts", *(name for name in optional if getattr(self, name)))
 
     def iterate(self, iteration: int) -> Report:
@@ -151,6 +154,7 @@ class PolicyGradientLearner(Stateful):
         targets: Targets | None = None,
     ) -> Proposal:
         """Fit the critic and the prior; then estimate, solve and rescale. The policy stays put."""
+        self._relax()
         if targets is None:
             if self.config.critic_first:
                 self.fit_critic(batch, iteration)
@@ -179,6 +183,8 @@ class PolicyGradientLearner(Stateful):
         if step.taken:
             self.policy.assign(policy.theta + step.taken.step)
         estimate.learn()
+        if self.relaxation:
+            self.relaxation.samples += len(policy)
 
         metrics = {
             "kl": step.taken.kl if step.taken else 0.0,
@@ -210,10 +216,18 @@ class PolicyGradientLearner(Stateful):
             targets = self.targets(batch, self.config.critic_tau)
         self.critic.fit(batch, targets, torch_stream(self.config.seed, "critic", iteration))
 
+    def _relax(self) -> None:
+        if not self.relaxation:
+            return
+        self.solver = self.relaxation.solver()
+        if isinstance(self.estimator, BayesianQuadrature):
+            self.estimator.evidence_floor = self.relaxation.share * self.config.evidence_floor
+
     def _cosine_to_mc(self, policy: LinearisedPolicy, proposal: Proposal) -> float:
         """Compare with Monte Carlo's direction on the same batch, in the update's own metric."""
         monte_carlo = weighted(policy, proposal.targets.y)
-        plain = plain_solver_for(self.config).solve(policy, monte_carlo, torch.default_generator)
+        solver = self.solver if self.relaxation else plain_solver_for(self.config)
+        plain = solver.solve(policy, monte_carlo, torch.default_generator)
         plain = with_log_std_rate(plain, policy.family.shared, self.config.log_std_rate)
         return cosine(proposal.direction.vector, plain.vector, plain.curvature)
 

@@ -64,6 +64,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {"iterations": 1000},
 }
 TUNED_MC = {"tau": 0.92}
+TUNED_BQ_TRPO = {"relax_after": 200_000}
+RELAXING = {"damping", "cg_iterations", "evidence_floor"}  # what that changes
 TUNED_FIXED_KL = {"step_kl": None, "max_kl": 0.04, "batch_growth": 1.0}
 TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the long memory has been tuned for TRPO alone
     "restandardise_history": False,
@@ -120,10 +122,12 @@ def values(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, A
 
 
 def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A typed --max_kl or --batch_size stays fixed, and --prior_batches are the latest batches."""
+    """A typed KL, batch size or damping stays fixed, and --prior_batches are the latest ones."""
     update, is_mc = chosen["pg_algorithm"], chosen["pg_estimator"] == "MC"
     is_fixed = given["step_kl"] is None if "step_kl" in given else "max_kl" in given
+    relaxes = update == "TRPO" and not is_mc and not RELAXING & given.keys()
     return {
+        **(TUNED_BQ_TRPO if relaxes else {}),
         **({"batch_growth": 1.0} if "batch_size" in given else {}),
         **(TUNED_FIXED_KL if is_fixed else {}),
         **({"prior_history": 0} if "prior_batches" in given else {}),

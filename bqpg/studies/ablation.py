@@ -1,4 +1,7 @@
-"""The headline command with each of its parts taken out in turn."""
+"""The headline command with each of its parts taken out in turn.
+
+No arm has --relax_after, which begins too late for these runs; the `defaults` study tries it.
+"""
 
 from itertools import product
 from pathlib import Path
@@ -41,7 +44,7 @@ def trials(size: Size) -> list[Trial]:
 
 
 def _trial(task: str, arm: str, seed: int, steps: int) -> Trial:
-    run = {"env_name": task, "seed": seed, "total_steps": steps}
+    run = {"env_name": task, "seed": seed, "total_steps": steps, "relax_after": None}
     config = Config(**run, **ESTIMATORS["UAPG"] | ARMS[arm], eval_episodes=0, compare_to_mc=False)
     return Trial.training({"task": task, "arm": arm, "seed": seed}, config, seconds=steps * 3e-4)
 

@@ -38,6 +38,7 @@ def trials(size: Size) -> list[Trial]:
     for steps, (task, cost) in product(STEPS[size], SECONDS.items()):
         run = {"env_name": task, "seed": SEED, "total_steps": steps, **ESTIMATORS["UAPG"]}
         settings = {**Config.preset_values(run), **run, "eval_episodes": 0}  # the preset, on record
+        del settings["relax_after"]  # and with its damping typed, the run does not relax
         seconds = cost * (steps + plan["chunk"] * plan["references"] / 2) / 1000
         labels = {"task": task, "steps": steps}
         planned.append(Trial.computing(labels, measure, seconds, settings=settings, **plan))

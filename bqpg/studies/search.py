@@ -23,7 +23,9 @@ CANDIDATES: dict[str, tuple[Any, ...]] = {  # a value of each factor
     "best in the short runs": (4096, 4, 0.04, 0.88, 0.25, 0.08, 3e-3),
     "larger batch": (8192, 6, 0.06, 0.9, 0.25, 0.12, 3e-3),
     "larger batch and λ": (8192, 6, 0.06, 0.94, 0.25, 0.12, 3e-3),  # Swimmer needs a long λ
+    "larger batch, relaxed": (8192, 6, 0.06, 0.9, 0.25, 0.12, 3e-3),
 }
+RELAX_AFTER = {"larger batch, relaxed": 200_000}  # as BQ's default does
 SIZES = {  # the sweep's trials, and their steps; the candidates' seeds, and their steps
     "smoke": (3, 4096, 1, 4096),
     "laptop": (102, 300_000, 2, 1_000_000),
@@ -36,8 +38,12 @@ THIRDS = ("lowest", "middle", "highest")
 
 def best_flags(task: str) -> dict[str, Any]:
     """Return MC's best candidate for a task: its default on Swimmer, and another on legs."""
-    name = "before the search" if task == "Swimmer-v5" else "larger batch"
-    return dict(zip(FACTORS, CANDIDATES[name], strict=True))
+    return _flags("before the search" if task == "Swimmer-v5" else "larger batch")
+
+
+def _flags(candidate: str) -> dict[str, Any]:
+    values = dict(zip(FACTORS, CANDIDATES[candidate], strict=True))
+    return values | {"relax_after": RELAX_AFTER.get(candidate)}
 
 
 def trials(size: Size) -> list[Trial]:
@@ -50,9 +56,8 @@ def trials(size: Size) -> list[Trial]:
         planned.append(Trial.training(labels, sweep.settings(values), seconds=steps * 1.8e-4))
     for index, name, task in product(range(seeds), CANDIDATES, TASKS):
         run = {"env_name": task, "seed": FIRST_LONG_SEED + index, "total_steps": long_steps}
-        chosen = dict(zip(FACTORS, CANDIDATES[name], strict=True))
         labels = {"length": "long", "candidate": name, "task": task, "seed": run["seed"]}
-        config = Config(pg_estimator="MC", **run, **chosen)
+        config = Config(pg_estimator="MC", **run, **_flags(name))
         planned.append(Trial.training(labels, config, seconds=long_steps * 1.8e-4))
     return planned
 

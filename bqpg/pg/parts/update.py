@@ -5,13 +5,14 @@ import math
 
 from bqpg.estimators.gp.spectrum import Spectrum
 from bqpg.pg.config import Config
-from bqpg.pg.settings.update import NATURAL_UPDATES, steps_by_adam
+from bqpg.pg.settings.update import NATURAL_UPDATES, RELAXED, steps_by_adam
 from bqpg.policies.policy import Policy
 from bqpg.updates.direction import NaturalSolver, Solver
 from bqpg.updates.growth import LEAST_STEPS, BatchGrowth
 from bqpg.updates.line_search import LineSearch
 from bqpg.updates.ppo import ClippedStep
 from bqpg.updates.proportional import ProportionalSteps
+from bqpg.updates.relaxation import Relaxation
 from bqpg.updates.schedule import Schedule
 from bqpg.updates.steps import AdamStep, MeasuredStep, NormalisedStep, StepRule, TrustRegionStep
 from bqpg.updates.uapg import PaperRule, RadiusRule, UAPGRule
@@ -40,6 +41,14 @@ def solver_for(config: Config, policy: Policy) -> Solver:
 def plain_solver_for(config: Config) -> Solver:
     natural = config.pg_algorithm in NATURAL_UPDATES
     return NaturalSolver(config.damping, config.cg_iterations) if natural else Solver()
+
+
+def relaxation_for(config: Config, **own: object) -> Relaxation | None:
+    """The keywords are the user's own parts."""
+    facts = {f"own {name}" for name, part in own.items() if part is not None}
+    if config.relax_after is None or RELAXED.why_absent(config, facts):
+        return None
+    return Relaxation(config.relax_after, config.damping, config.cg_iterations)
 
 
 def uapg_for(config: Config) -> UAPGRule | None:

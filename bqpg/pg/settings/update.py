@@ -40,6 +40,15 @@ NATURAL = UPDATE.only_if(lambda c: c.pg_algorithm in NATURAL_UPDATES, "it is for
 LOG_STD = NATURAL.unless("discrete actions", "the task's actions are discrete").only_if(
     lambda c: not steps_by_adam(c) or c.weight_decay, "Adam undoes it"
 )
+RELAXED = (
+    NATURAL.only_if(lambda c: not c.is_fisher_adaptive, "--optimizer has its own solver")
+    .only_if(
+        lambda c: c.pg_estimator == "MC" or c.fisher_kernel != "full",
+        "--fisher_kernel full has its own solver",
+    )
+    .unless("own estimator", "it is for the built-in estimators")
+    .unless("own fisher_kernel", "your kernel has its own damping")
+)
 ANNEALED = UPDATE.only_if(lambda c: c.anneal != "none", "--anneal is none")
 BY_STEPS = ANNEALED.only_if(lambda c: not c.anneal_horizon, "--anneal_horizon is the horizon")
 TRPO = UPDATE.titled("TRPO").only_if(
@@ -84,6 +93,9 @@ class UpdateSettings(Settings):
     )
     damping: float = setting(0.1, "added to the Fisher matrix's diagonal", DAMPING, ge=0)
     cg_iterations: int = setting(50, "conjugate-gradient steps", SOLVE, ge=1, le=100_000)
+    relax_after: int | None = setting(
+        None, "steps after which --damping and --evidence_floor fall, to an eighth", RELAXED, ge=1
+    )
     log_std_rate: float = setting(
         1.0,
         "scales log σ's part of a natural direction; Adam undoes most of it",

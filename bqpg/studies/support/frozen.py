@@ -44,6 +44,8 @@ class FrozenPolicy:
         learner.policy.load_state_dict(self.state["policy"])
         learner.normaliser.load_state_dict(self.state["normaliser"])
         learner.estimator.load_state_dict(self.state["estimator"])
+        if learner.relaxation:
+            learner.relaxation.load_state_dict(self.state["relaxation"])
         return learner
 
     def batches(self, purpose: str, size: int, count: int) -> Iterator[Batch]:
