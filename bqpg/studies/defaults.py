@@ -40,7 +40,10 @@ CONTROLS: dict[str, dict[str, dict[str, Any]]] = {  # plain BQ, set to match UAP
     },
     "scheduled control": {"Hopper-v5": {"step_kl": 0.022}, "Walker2d-v5": {"step_kl": 0.022}},
 }
-UNRELAXED = "UAPG, not relaxed"  # the ablation's runs are too short to try this part
+UNRELAXED = {  # the ablation's runs are too short to try --relax_after
+    "UAPG": ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Swimmer-v5", "Ant-v5"),
+    "MC": ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5"),
+}
 SIZES = {"smoke": (1, 0.01), "laptop": (5, 1), "paper": (10, 1)}  # seeds, share of the steps
 FEW_SEEDS = 3  # at the laptop size, for the Humanoids and the other tasks
 SMOOTH = 40_000  # steps in a trailing mean; the methods' iterations differ in size
@@ -66,18 +69,16 @@ def trials(size: Size) -> list[Trial]:
 
 def _arms() -> dict[str, dict[str, dict[str, Any]]]:
     """Return each arm's tasks, with the flags for each."""
-    return {
+    arms = {
         "UAPG": dict.fromkeys(PAPER_TASKS | OTHER_TASKS, ESTIMATORS["UAPG"]),
         "MC": {task: ESTIMATORS["MC"] | best_flags(task) for task in PAPER_TASKS},
         "BQ": dict.fromkeys(PAPER_TASKS, ESTIMATORS["BQ"]),
-        UNRELAXED: {
-            task: ESTIMATORS["UAPG"] | {"relax_after": None}
-            for task in filter(_has_every_seed, PAPER_TASKS)
-        },
-    } | {
-        name: {task: ESTIMATORS["BQ"] | flags for task, flags in by_task.items()}
-        for name, by_task in CONTROLS.items()
     }
+    for arm, tasks in UNRELAXED.items():
+        arms[f"{arm}, not relaxed"] = {t: arms[arm][t] | {"relax_after": None} for t in tasks}
+    for name, by_task in CONTROLS.items():
+        arms[name] = {task: ESTIMATORS["BQ"] | flags for task, flags in by_task.items()}
+    return arms
 
 
 def _has_every_seed(task: str) -> bool:
@@ -96,7 +97,7 @@ def draw(runs: list[Record], folder: Path) -> None:
         rows += [{"task": task, "method": arm} | _row(each, goals) for arm, each in arms.items()]
     figures.save(figure, folder / "curves.png")
     tables.write_markdown(rows, folder / "returns.md")
-    pairs = ("UAPG", "BQ"), ("UAPG", "MC"), ("BQ", "MC"), ("UAPG", UNRELAXED)
+    pairs = ("UAPG", "BQ"), ("UAPG", "MC"), ("BQ", "MC"), ("UAPG", "UAPG, not relaxed")
     tables.write_markdown([_improvement(runs, *pair) for pair in pairs], folder / "improvement.md")
     arms_by_task = product(CONTROLS["fixed control"], ("UAPG", *CONTROLS))
     rows = [_controlled(tasks[task], arm) for task, arm in arms_by_task]

@@ -38,7 +38,7 @@ THIRDS = ("lowest", "middle", "highest")
 
 def best_flags(task: str) -> dict[str, Any]:
     """Return MC's best candidate for a task: its default on Swimmer, and another on legs."""
-    return _flags("before the search" if task == "Swimmer-v5" else "larger batch")
+    return _flags("before the search" if task == "Swimmer-v5" else "larger batch, relaxed")
 
 
 def _flags(candidate: str) -> dict[str, Any]:

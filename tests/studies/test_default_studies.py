@@ -69,7 +69,7 @@ def test_the_search_finds_the_one_factor_that_matters_whatever_a_tasks_scale(tmp
     before = cells(tmp_path / "candidates.md")[0]
     assert before["Hopper-v5: training/evaluation"] == "1,458/0; 1,458/0"
     scores = [row["score"] for row in cells(tmp_path / "candidates.md")]
-    assert scores == ["1.00", "0.50", "0.50", "1.00"]
+    assert scores == ["1.00", "0.50", "0.50", "1.00", "0.50"]
 
 
 def test_mcs_default_is_the_searchs_best_and_its_baseline_the_best_on_legs():
@@ -106,7 +106,7 @@ def test_coverage_is_of_the_headline_command_with_its_own_prior_and_a_wrong_one(
 
     frozen = FrozenPolicy(tmp_path / "run", chunk=1000)
     typed = Config(env_name="Hopper-v5", UAPG=True, seed=200, total_steps=4000, eval_episodes=0)
-    assert frozen.config.amended(run_dir=None) == trials.alone(typed)
+    assert frozen.config.amended(run_dir=None) == trials.alone(typed.updated(relax_after=None))
     steps = midrun.random_steps(frozen, 2)
     noise = frozen.fisher @ steps + frozen.config.damping * steps
     assert noise.std(0).tolist() == pytest.approx([1, 1], abs=0.05)
