@@ -115,14 +115,14 @@ def _reproduce(name: str, only: Sequence[str], options: Options) -> None:
             kept = reproduction.reusable([each for each in trials if each not in chosen], results)
             runs = reproduction.gather(trials, root, kept)
             reproduction.export(name, options.size, runs, results)
-    failed = [
-        (trial, run)
-        for trial, run in zip(trials, runs, strict=True)
-        if run.status != data.FINISHED and trial in chosen
-    ]
-    for trial, run in failed:
-        print(f"Failed: {trial.name}: {run.error}", file=sys.stderr)
-    reproduction.draw(name, results)
+            failed = [
+                (trial, run)
+                for trial, run in zip(trials, runs, strict=True)
+                if run.status != data.FINISHED and trial in chosen
+            ]
+            for trial, run in failed:
+                print(f"Failed: {trial.name}: {run.error}", file=sys.stderr)
+            reproduction.draw(name, results)
     print(f"Data and figures: {results} ({data.headcount(runs)})")
     if failed:
         raise RunFailed(f"{len(failed)} of the trials failed. The same command tries them again.")

@@ -80,7 +80,8 @@ def test_mcs_default_is_the_searchs_best_and_its_baseline_the_best_on_legs():
     for tasks in (search.TASKS[:3], search.TASKS[3:]):
         own = data.group([run for run in runs if run.labels["task"] in tasks], "candidate")
         winner = max(own.values(), key=lambda arm: curves.finals(arm, smooth=20).mean())[0]
-        assert search.best_flags(tasks[0]).items() <= winner.settings.items()
+        flags = search.best_flags(tasks[0])
+        assert flags == {name: winner.settings.get(name) for name in flags}
 
 
 def test_the_search_study_runs_the_trials_that_its_sweep_file_does(tmp_path):

@@ -89,15 +89,16 @@ def test_parts_that_run_at_the_same_time_keep_each_others_records(toy, monkeypat
     assert [run.labels["seed"] for run in data.finished(data.load(Path("results/toy")))] == [0, 3]
 
 
-def test_a_part_does_not_save_while_another_is_saving(toy, monkeypatch, capsys):
+@pytest.mark.parametrize("stage", ["export", "draw"])
+def test_a_part_does_not_save_while_another_is_saving(stage, toy, monkeypatch, capsys):
     def meanwhile(*arguments):
-        monkeypatch.setattr(reproduction, "export", export)
+        monkeypatch.setattr(reproduction, stage, original)
         assert toy("--only", "seed=3", "--runs", "second") == 2
-        export(*arguments)
+        original(*arguments)
 
-    export = reproduction.export
+    original = getattr(reproduction, stage)
     monkeypatch.setattr(reproduce, "SAVING_SECONDS", 0)
-    monkeypatch.setattr(reproduction, "export", meanwhile)
+    monkeypatch.setattr(reproduction, stage, meanwhile)
     assert toy("--only", "arm=line", "seed=0", "--runs", "first") == 0
     assert "another process is saving results" in capsys.readouterr().err
     assert toy("--only", "seed=3", "--runs", "second") == 0
