@@ -1,8 +1,9 @@
 """One iteration of evolution strategies: play, score, precondition, step.
 
 `return_mean` and `episode_length_mean` describe the perturbed episodes, and `return_unperturbed` is
-that of θ before the step. The `wasserstein_` metrics give the kernel's bandwidth, the basis size,
-the damping, the gain ratio (null if no gain was predicted) and the count of fallbacks so far.
+that of θ before the step. `step_outcome` is "skipped" if θ did not move. The `wasserstein_` metrics
+give the kernel's bandwidth, the basis size, the damping, the gain ratio (null if no gain was
+predicted) and the count of fallbacks so far.
 """
 
 import time
@@ -72,6 +73,7 @@ class EvolutionLearner(Stateful):
         slope = update.antithetic_gradient(returns, noise, self.sigma)
         self.forecast = (float(returns.mean()), float(slope @ step))
         metrics["step_norm"] = np.linalg.norm(step)
+        metrics["step_outcome"] = "accepted" if step.any() else "skipped"
         logged = episodes.task_returns[:-1].tolist()
         return Report(int(episodes.lengths.sum()), logged, time_rollout, metrics)
 

@@ -141,6 +141,12 @@ def test_basis_schedule_applies_from_each_iteration_on():
     assert [config.basis_size(iteration) for iteration in (2, 3, 8, 9, 99)] == [5, 2, 2, 7, 7]
 
 
+@pytest.mark.parametrize(("slope", "warnings"), [(0, 1), (1, 0)])
+def test_a_run_that_never_moves_says_so(tmp_path, slope, warnings, caplog):
+    train_toy(tmp_path, lambda action, step: (slope * action, False))
+    assert caplog.text.count("the policy has not changed") == warnings
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("embedding", ["reward_to_go", "final_state", "states"])
 class TestDegenerateEpisodes:
