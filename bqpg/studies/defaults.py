@@ -41,7 +41,7 @@ CONTROLS: dict[str, dict[str, dict[str, Any]]] = {  # plain BQ, set to match UAP
     "scheduled control": {"Hopper-v5": {"step_kl": 0.022}, "Walker2d-v5": {"step_kl": 0.022}},
 }
 UNRELAXED = {  # the ablation's runs are too short to try --relax_after
-    "UAPG": ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Swimmer-v5", "Ant-v5"),
+    "UAPG": tuple(PAPER_TASKS),
     "MC": ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5"),
 }
 SIZES = {"smoke": (1, 0.01), "laptop": (5, 1), "paper": (10, 1)}  # seeds, share of the steps
