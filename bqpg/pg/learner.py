@@ -39,6 +39,7 @@ from bqpg.pg.parts.update import (
     uapg_for,
 )
 from bqpg.pg.warm_start import warm_start
+from bqpg.policies.anchoring import anchor
 from bqpg.runs.learner import Metrics, Report
 from bqpg.updates import Direction, UAPGRule
 from bqpg.updates.direction import cosine, with_log_std_rate
@@ -97,6 +98,7 @@ class PolicyGradientLearner(Stateful):
         self.critic, self.estimator = critic, estimator
         self.rollouts = rollouts_for(config, spaces, self.policy, env)
         self.normaliser = self.rollouts.normaliser
+        self.is_anchored = config.anchor_policy and policy is None
         self.policy.to(device)
         self.solver = solver_for(config, self.policy)
         self.uapg = uapg_for(config) if uapg is None else uapg
@@ -110,9 +112,13 @@ class PolicyGradientLearner(Stateful):
 
     def iterate(self, iteration: int) -> Report:
         began = time.perf_counter()
+        standardisation = self.normaliser.affine()
         batch, returns = self.collect(iteration)
         time_rollout = time.perf_counter() - began
         metrics = self.rollouts.metrics | self.update(batch, iteration)
+        if self.is_anchored and standardisation is not None:
+            maps = map(torch.as_tensor, (standardisation, self.normaliser.affine()))
+            anchor(self.policy.network, batch.observations, *maps)
         return Report(len(batch), returns, time_rollout, metrics)
 
     def collect(self, iteration: int, update_statistics: bool = True) -> tuple[Batch, list[float]]:

@@ -44,6 +44,7 @@ UNRELAXED = {  # the ablation's runs are too short to try --relax_after
     "UAPG": tuple(PAPER_TASKS),
     "MC": ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5"),
 }
+ANCHORED = ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5")
 SIZES = {"smoke": (1, 0.01), "laptop": (5, 1), "paper": (10, 1)}  # seeds, share of the steps
 FEW_SEEDS = 3  # at the laptop size, for the Humanoids and the other tasks
 SMOOTH = 40_000  # steps in a trailing mean; the methods' iterations differ in size
@@ -76,6 +77,7 @@ def _arms() -> dict[str, dict[str, dict[str, Any]]]:
     }
     for arm, tasks in UNRELAXED.items():
         arms[f"{arm}, not relaxed"] = {t: arms[arm][t] | {"relax_after": None} for t in tasks}
+    arms["UAPG, anchored"] = dict.fromkeys(ANCHORED, ESTIMATORS["UAPG"] | {"anchor_policy": True})
     for name, by_task in CONTROLS.items():
         arms[name] = {task: ESTIMATORS["BQ"] | flags for task, flags in by_task.items()}
     return arms
@@ -97,7 +99,8 @@ def draw(runs: list[Record], folder: Path) -> None:
         rows += [{"task": task, "method": arm} | _row(each, goals) for arm, each in arms.items()]
     figures.save(figure, folder / "curves.png")
     tables.write_markdown(rows, folder / "returns.md")
-    pairs = ("UAPG", "BQ"), ("UAPG", "MC"), ("BQ", "MC"), ("UAPG", "UAPG, not relaxed")
+    pairs = [("UAPG", "BQ"), ("UAPG", "MC"), ("BQ", "MC")]
+    pairs += ("UAPG", "UAPG, not relaxed"), ("UAPG, anchored", "UAPG")
     tables.write_markdown([_improvement(runs, *pair) for pair in pairs], folder / "improvement.md")
     arms_by_task = product(CONTROLS["fixed control"], ("UAPG", *CONTROLS))
     rows = [_controlled(tasks[task], arm) for task, arm in arms_by_task]

@@ -18,6 +18,7 @@ MASKS = ROLLOUTS.unless(
 )
 COPIES = ROLLOUTS.unless("vector env", "your VectorEnv has its own number of environments")
 NORMALISER = ROLLOUTS.only_if(lambda c: c.normalise_observations, "--normalise_observations is off")
+ANCHOR = NORMALISER.unless("own policy", "it is for the built-in networks")
 HISTORY = NORMALISER.only_if(
     lambda c: c.learns_prior or (c.critic == "replay" and c.critic_epochs > 1),
     "only the learned prior and --critic replay learn from earlier batches",
@@ -59,5 +60,8 @@ class TaskSettings(Settings):
     )
     restandardise_history: bool = setting(
         False, "bring earlier batches up to date with those statistics", HISTORY
+    )
+    anchor_policy: bool = setting(
+        False, "offset the policy's first bias as those statistics move", ANCHOR
     )
     observation_clip: float = setting(5.0, "bound on standardised observations", NORMALISER, gt=0)

@@ -1,0 +1,38 @@
+"""Keeping a policy where it is while the observations' statistics move.
+
+A new running mean changes what the policy does, outside any trust region. That can feed on itself:
+a policy that holds a joint some way from its mean angle draws the mean after it, and so holds the
+joint further out again, until an episode ends there.
+
+Only the bias is corrected. Correcting the weights too would hold the policy in every state, but
+an input whose spread grows a hundredfold would then saturate the first layer.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from bqpg.policies.recurrent import Recurrent
+
+
+def drift(centre: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    """Return how far a standardised observation (d,) moves when the standardisation changes.
+
+    `before` and `after`, (2, d), each hold a mean and a scale. A scale of 0 marks a constant.
+    """
+    (mean, scale), (new_mean, new_scale) = before, after
+    offset = torch.where(scale > 0, centre / scale, 0)
+    return (offset + (mean - new_mean)) * new_scale - centre
+
+
+@torch.no_grad()
+def anchor(network: nn.Module, observations: Tensor, before: Tensor, after: Tensor) -> None:
+    """Move the first bias, so that the network acts as it did on the mean of `observations`.
+
+    Those are (n, d), standardised by `before`.
+    """
+    is_recurrent = isinstance(network, Recurrent)
+    names = (
+        ("cell.weight_ih", "cell.bias_ih") if is_recurrent else ("layers.0.weight", "layers.0.bias")
+    )
+    weight, bias = map(network.get_parameter, names)
+    bias -= weight @ drift(observations.mean(0).to(before), before, after).to(weight)
