@@ -28,6 +28,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "no replay critic": {"critic": "mlp"},
     "fixed batch": {"batch_growth": 1},
     "fixed trust region": {"step_kl": None, "batch_growth": 4},
+    "anchored": {"anchor_policy": True},  # a part that is added, and not yet in the preset
 }
 SIZES = {"smoke": (1, 2048), "laptop": (3, 300_000), "paper": (10, 1_000_000)}  # seeds, steps
 FIRST_SEED = 60  # a tuning seed, since this study decides which parts stay
