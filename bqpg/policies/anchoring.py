@@ -30,9 +30,6 @@ def anchor(network: nn.Module, observations: Tensor, before: Tensor, after: Tens
 
     Those are (n, d), standardised by `before`.
     """
-    is_recurrent = isinstance(network, Recurrent)
-    names = (
-        ("cell.weight_ih", "cell.bias_ih") if is_recurrent else ("layers.0.weight", "layers.0.bias")
-    )
-    weight, bias = map(network.get_parameter, names)
+    first = "cell.{}_ih" if isinstance(network, Recurrent) else "layers.0.{}"
+    weight, bias = (network.get_parameter(first.format(name)) for name in ("weight", "bias"))
     bias -= weight @ drift(observations.mean(0).to(before), before, after).to(weight)

@@ -43,6 +43,7 @@ def test_no_ablated_arm_changes_more_than_its_own_part():
         {"critic"},
         {"batch_growth"},
         {"max_kl", "step_kl"},
+        {"anchor_policy"},
     ]
 
 
