@@ -44,7 +44,6 @@ UNRELAXED = {  # the ablation's runs are too short to try --relax_after
     "UAPG": tuple(PAPER_TASKS),
     "MC": ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5"),
 }
-ANCHORED = ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5")
 SIZES = {"smoke": (1, 0.01), "laptop": (5, 1), "paper": (10, 1)}  # seeds, share of the steps
 FEW_SEEDS = 3  # at the laptop size, for the Humanoids and the other tasks
 SMOOTH = 40_000  # steps in a trailing mean; the methods' iterations differ in size
@@ -77,7 +76,7 @@ def _arms() -> dict[str, dict[str, dict[str, Any]]]:
     }
     for arm, tasks in UNRELAXED.items():
         arms[f"{arm}, not relaxed"] = {t: arms[arm][t] | {"relax_after": None} for t in tasks}
-    arms["UAPG, anchored"] = dict.fromkeys(ANCHORED, ESTIMATORS["UAPG"] | {"anchor_policy": True})
+    arms["UAPG, anchored"] = {"Hopper-v5": ESTIMATORS["UAPG"] | {"anchor_policy": True}}
     for name, by_task in CONTROLS.items():
         arms[name] = {task: ESTIMATORS["BQ"] | flags for task, flags in by_task.items()}
     return arms
