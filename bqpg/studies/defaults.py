@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bqpg.analysis import curves, figures, statistics, tables
-from bqpg.analysis.data import Record, finished, group, headcount, select, summaries
+from bqpg.analysis.data import NOT_RUN, Record, finished, group, headcount, select, summaries
 from bqpg.pg.config import Config
 from bqpg.studies import ESTIMATORS, Size
 from bqpg.studies.search import best_flags
@@ -89,14 +89,12 @@ def _has_every_seed(task: str) -> bool:
 def draw(runs: list[Record], folder: Path) -> None:
     """Draw each task's training return, with a table that gives every seed's figures."""
     tasks = group([curves.smoothed_by_steps(run, SMOOTH) for run in runs], "task")
-    figure, panels = figures.panels(len(tasks), columns=4)
+    _draw_curves(tasks, folder / "curves.png")
     rows = []
-    for panel, (task, own) in zip(panels, tasks.items(), strict=True):
+    for task, own in tasks.items():
         arms = group(own, "arm")
-        figures.learning_curves(panel, arms, task, smooth=1)
         goals = curves.finals(arms.get("MC", []), smooth=1)
         rows += [{"task": task, "method": arm} | _row(each, goals) for arm, each in arms.items()]
-    figures.save(figure, folder / "curves.png")
     tables.write_markdown(rows, folder / "returns.md")
     pairs = [("UAPG", "BQ"), ("UAPG", "MC"), ("BQ", "MC")]
     pairs += ("UAPG", "UAPG, not relaxed"), ("UAPG, anchored", "UAPG")
@@ -104,6 +102,16 @@ def draw(runs: list[Record], folder: Path) -> None:
     arms_by_task = product(CONTROLS["fixed control"], ("UAPG", *CONTROLS))
     rows = [_controlled(tasks[task], arm) for task, arm in arms_by_task]
     tables.write_markdown(rows, folder / "control.md")
+
+
+def _draw_curves(tasks: dict[str, list[Record]], path: Path) -> None:
+    """Draw the three estimators on each task that has begun. The other arms are in the tables."""
+    begun = [task for task, own in tasks.items() if any(run.status != NOT_RUN for run in own)]
+    figure, panels = figures.panels(len(begun), columns=4)
+    for panel, task in zip(panels, begun, strict=True):
+        arms = {arm: own for arm, own in group(tasks[task], "arm").items() if arm in ESTIMATORS}
+        figures.learning_curves(panel, arms, task, smooth=1)
+    figures.save(figure, path)
 
 
 def _improvement(runs: list[Record], ours: str, theirs: str) -> dict[str, str]:
