@@ -32,4 +32,4 @@ def anchor(network: nn.Module, observations: Tensor, before: Tensor, after: Tens
     """
     first = "cell.{}_ih" if isinstance(network, Recurrent) else "layers.0.{}"
     weight, bias = (network.get_parameter(first.format(name)) for name in ("weight", "bias"))
-    bias -= weight @ drift(observations.mean(0).to(before), before, after).to(weight)
+    bias.sub_(weight @ drift(observations.mean(0).to(before), before, after).to(weight))
