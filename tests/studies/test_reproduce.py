@@ -108,14 +108,18 @@ def test_a_part_does_not_save_while_another_is_saving(stage, toy, monkeypatch, c
 def test_a_trial_that_began_under_an_earlier_preset_goes_on_under_it(toy, monkeypatch, caplog):
     folder = Path("runs/toy-laptop/run_0")
     with monkeypatch.context() as earlier:
-        earlier.setitem(PRESETS["tuned"], "damping", 0.123)
+        earlier.setitem(PRESETS["tuned"], "backtrack_ratio", 0.123)
         assert toy("--only", "arm=run") == 0
     monkeypatch.setattr(toy_study, "SMALL_RUN", SMALL_RUN | {"iterations": 4})
     assert toy("--only", "arm=run") == 0
     assert "keep them: run_0." in caplog.text
     saved = data.load(Path("results/toy"))[4]
-    assert (saved.status, saved.length, saved.settings["damping"]) == (data.FINISHED, 4, 0.123)
-    assert records.read_config(folder)["damping"] == 0.123
+    assert (saved.status, saved.length, saved.settings["backtrack_ratio"]) == (
+        data.FINISHED,
+        4,
+        0.123,
+    )
+    assert records.read_config(folder)["backtrack_ratio"] == 0.123
 
 
 def test_redrawing_names_the_flags_that_it_does_not_use(toy, caplog):
