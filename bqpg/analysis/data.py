@@ -96,6 +96,11 @@ def finished(runs: Iterable[Record]) -> list[Record]:
     return [run for run in runs if run.status == FINISHED]
 
 
+def has_begun(runs: Iterable[Record]) -> bool:
+    """Return whether any of the records has been run, to its end or not."""
+    return any(run.status != NOT_RUN for run in runs)
+
+
 def summaries(runs: Iterable[Record], name: str) -> list[Any]:
     """Return one value of each finished run's summary."""
     return [run.summary[name] for run in finished(runs)]

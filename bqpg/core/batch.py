@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 
@@ -27,3 +28,13 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.rewards)
+
+
+def conversion(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the ratio and shift, each (d,), that take x to ratio·x + shift.
+
+    x is standardised by `before`, and the result by `after`. Each is a `Batch.standardisation`.
+    """
+    (mean, scale), (new_mean, new_scale) = before, after.to(before)
+    ratio = torch.where(scale > 0, new_scale / scale, 0)  # a scale of 0 marks a constant
+    return ratio, (mean - new_mean) * new_scale

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from bqpg.core.batch import Batch
+from bqpg.core.batch import Batch, conversion
 from bqpg.curvature.linearised import LinearisedPolicy
 from bqpg.policies.policy import Policy
 
@@ -64,10 +64,7 @@ def restandardised(entry: Entry, like: Entry) -> Entry:
     """
     if "standardisation" not in entry:
         return entry
-    (mean, scale), (new_mean, new_scale) = entry["standardisation"], like["standardisation"]
-    new_mean, new_scale = new_mean.to(mean), new_scale.to(mean)
-    ratio = torch.where(scale > 0, new_scale / scale, 0)  # a scale of 0 marks a constant
-    shift = (mean - new_mean) * new_scale
+    ratio, shift = conversion(entry["standardisation"], like["standardisation"])
     names = "observations", "final_observations"
     moved = {k: torch.addcmul(shift.to(entry[k]), entry[k], ratio.to(entry[k])) for k in names}
     return entry | moved | {"standardisation": like["standardisation"]}

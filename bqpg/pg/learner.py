@@ -112,11 +112,11 @@ class PolicyGradientLearner(Stateful):
 
     def iterate(self, iteration: int) -> Report:
         began = time.perf_counter()
-        standardisation = self.normaliser.affine()
+        standardisation = self.normaliser.affine() if self.is_anchored else None
         batch, returns = self.collect(iteration)
         time_rollout = time.perf_counter() - began
         metrics = self.rollouts.metrics | self.update(batch, iteration)
-        if self.is_anchored and standardisation is not None:
+        if standardisation is not None:
             maps = map(torch.as_tensor, (standardisation, self.normaliser.affine()))
             anchor(self.policy.network, batch.observations, *maps)
         return Report(len(batch), returns, time_rollout, metrics)

@@ -11,17 +11,8 @@ an input whose spread grows a hundredfold would then saturate the first layer.
 import torch
 from torch import Tensor, nn
 
+from bqpg.core.batch import conversion
 from bqpg.policies.recurrent import Recurrent
-
-
-def drift(centre: Tensor, before: Tensor, after: Tensor) -> Tensor:
-    """Return how far a standardised observation (d,) moves when the standardisation changes.
-
-    `before` and `after`, (2, d), each hold a mean and a scale. A scale of 0 marks a constant.
-    """
-    (mean, scale), (new_mean, new_scale) = before, after
-    offset = torch.where(scale > 0, centre / scale, 0)
-    return (offset + (mean - new_mean)) * new_scale - centre
 
 
 @torch.no_grad()
@@ -32,4 +23,5 @@ def anchor(network: nn.Module, observations: Tensor, before: Tensor, after: Tens
     """
     first = "cell.{}_ih" if isinstance(network, Recurrent) else "layers.0.{}"
     weight, bias = (network.get_parameter(first.format(name)) for name in ("weight", "bias"))
-    bias.sub_(weight @ drift(observations.mean(0).to(before), before, after).to(weight))
+    centre, (ratio, shift) = observations.mean(0).to(before), conversion(before, after)
+    bias.sub_(weight @ (ratio * centre + shift - centre).to(weight))

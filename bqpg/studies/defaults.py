@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bqpg.analysis import curves, figures, statistics, tables
-from bqpg.analysis.data import NOT_RUN, Record, finished, group, headcount, select, summaries
+from bqpg.analysis.data import Record, finished, group, has_begun, headcount, select, summaries
 from bqpg.pg.config import Config
 from bqpg.studies import ESTIMATORS, Size
 from bqpg.studies.search import best_flags
@@ -106,7 +106,7 @@ def draw(runs: list[Record], folder: Path) -> None:
 
 def _draw_curves(tasks: dict[str, list[Record]], path: Path) -> None:
     """Draw the three estimators on each task that has begun. The other arms are in the tables."""
-    begun = [task for task, own in tasks.items() if any(run.status != NOT_RUN for run in own)]
+    begun = [task for task, own in tasks.items() if has_begun(own)]
     figure, panels = figures.panels(len(begun), columns=4)
     for panel, task in zip(panels, begun, strict=True):
         arms = {arm: own for arm, own in group(tasks[task], "arm").items() if arm in ESTIMATORS}

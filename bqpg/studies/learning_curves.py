@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bqpg.analysis import curves, figures, tables
-from bqpg.analysis.data import FINISHED, NOT_RUN, Record, group, headcount, select
+from bqpg.analysis.data import FINISHED, Record, group, has_begun, headcount, select
 from bqpg.pg.config import Config
 from bqpg.pg.presets import PAPER_TASKS
 from bqpg.runs.provenance import SOURCE
@@ -67,7 +67,7 @@ def draw(runs: list[Record], folder: Path) -> None:
         if run.labels.get("variant") not in DEPARTURES:
             cell = run.labels["task"], run.labels["update"], run.settings["iterations"]
             cells.setdefault(cell, []).append(run)
-    begun = [cell for cell, ours in cells.items() if any(run.status != NOT_RUN for run in ours)]
+    begun = [cell for cell, ours in cells.items() if has_begun(ours)]
     figure, axes = figures.panels(len(begun))
     panels, authors, rows = dict(zip(begun, axes, strict=True)), _authors_runs(folder), []
     for (task, update, length), ours in cells.items():
