@@ -13,6 +13,10 @@ parameters:
     value: 300000
   eval_episodes:
     value: 3
+  anchor_policy:  # this and the next joined the preset after the search
+    value: false
+  max_input_gain:
+    value: null
   env_name:
     values: [HalfCheetah-v5, Hopper-v5, Walker2d-v5]
   seed:

@@ -22,8 +22,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "scale_free_observations": True,
         "damp_rare_inputs": True,
         "restandardise_history": True,
+        "anchor_policy": True,
         "observation_clip": 10.0,
         "init": "orthogonal",
+        "max_input_gain": 0.5,
         "log_std": -0.5,
         "max_action_noise": 1.1,
         "tau": 0.9,
@@ -67,7 +69,9 @@ TUNED_MC = {"tau": 0.92}
 TUNED_BQ_TRPO = {"relax_after": 200_000}
 RELAXING = {"damping", "cg_iterations", "evidence_floor"}  # what that changes
 TUNED_FIXED_KL = {"step_kl": None, "max_kl": 0.04, "batch_growth": 1.0}
-TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the long memory has been tuned for TRPO alone
+TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the preset's values of these were tuned for TRPO alone
+    "anchor_policy": False,
+    "max_input_gain": None,
     "restandardise_history": False,
     "critic": "mlp",
     "critic_lr": 2e-3,

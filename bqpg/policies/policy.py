@@ -10,9 +10,17 @@ from bqpg.core.networks import MLP
 from bqpg.policies.families import RULED_OUT, Family
 
 
-def policy_mlp(sizes: Sequence[int], orthogonal: bool) -> MLP:
-    """Return an MLP whose last layer is small, so that a new policy is alike in every state."""
-    return MLP(sizes, orthogonal, last_gain=0.01 if orthogonal else 0.1)
+def policy_mlp(sizes: Sequence[int], orthogonal: bool, max_input_gain: float | None = None) -> MLP:
+    """Return an MLP whose last layer is small, so that a new policy is alike in every state.
+
+    The input gain is the spread that white inputs give the first layer. With orthogonal weights it
+    grows with the number of inputs, up to √2, where the layer's units begin half saturated.
+    """
+    network = MLP(sizes, orthogonal, last_gain=0.01 if orthogonal else 0.1)
+    if max_input_gain is not None:
+        weight = network.get_parameter("layers.0.weight").detach()
+        weight *= min(1.0, max_input_gain / float(weight.square().sum(1).mean().sqrt()))
+    return network
 
 
 def masked(z: Tensor, masks: Tensor | None) -> Tensor:

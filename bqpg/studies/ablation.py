@@ -1,6 +1,7 @@
 """The headline command with each of its parts taken out in turn.
 
 No arm has --relax_after, which begins too late for these runs; the `defaults` study tries it.
+--anchor_policy and --max_input_gain joined the preset after the committed runs.
 """
 
 from itertools import product
@@ -17,6 +18,7 @@ from bqpg.sweeps.trials import Trial
 KEEP = ("env_steps", "return_mean")
 TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")
 WHOLE = "whole"
+LEFT_OUT = {"relax_after": None, "anchor_policy": False, "max_input_gain": None}
 ARMS: dict[str, dict[str, Any]] = {
     WHOLE: {},
     "no state kernel": {"state_coefficient": 0},
@@ -28,7 +30,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "no replay critic": {"critic": "mlp"},
     "fixed batch": {"batch_growth": 1},
     "fixed trust region": {"step_kl": None, "batch_growth": 4},
-    "anchored": {"anchor_policy": True},  # a part that is added, and not yet in the preset
+    "anchored": {"anchor_policy": True},  # this part is added
 }
 SIZES = {"smoke": (1, 2048), "laptop": (3, 300_000), "paper": (10, 1_000_000)}  # seeds, steps
 FIRST_SEED = 60  # a tuning seed, since this study decides which parts stay
@@ -45,8 +47,8 @@ def trials(size: Size) -> list[Trial]:
 
 
 def _trial(task: str, arm: str, seed: int, steps: int) -> Trial:
-    run = {"env_name": task, "seed": seed, "total_steps": steps, "relax_after": None}
-    config = Config(**run, **ESTIMATORS["UAPG"] | ARMS[arm], eval_episodes=0, compare_to_mc=False)
+    run = {"env_name": task, "seed": seed, "total_steps": steps, **ESTIMATORS["UAPG"]}
+    config = Config(**run | LEFT_OUT | ARMS[arm], eval_episodes=0, compare_to_mc=False)
     return Trial.training({"task": task, "arm": arm, "seed": seed}, config, seconds=steps * 3e-4)
 
 

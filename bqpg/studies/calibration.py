@@ -28,6 +28,7 @@ PLANS = {
     "laptop": {"chunk": 16_000, "references": 48, "repeats": 24, "directions": 32},
     "paper": {"chunk": 16_000, "references": 500, "repeats": 96, "directions": 64},
 }
+LEFT_OFF = ("relax_after", "anchor_policy", "max_input_gain")  # newer than the committed data
 OWN, WRONG = "own", "wrong"
 STIFF, STEP = "top Fisher directions", "random steps"
 
@@ -38,7 +39,7 @@ def trials(size: Size) -> list[Trial]:
     for steps, (task, cost) in product(STEPS[size], SECONDS.items()):
         run = {"env_name": task, "seed": SEED, "total_steps": steps, **ESTIMATORS["UAPG"]}
         settings = {**Config.preset_values(run), **run, "eval_episodes": 0}  # the preset, on record
-        del settings["relax_after"]  # and with its damping typed, the run does not relax
+        settings = {name: value for name, value in settings.items() if name not in LEFT_OFF}
         seconds = cost * (steps + plan["chunk"] * plan["references"] / 2) / 1000
         labels = {"task": task, "steps": steps}
         planned.append(Trial.computing(labels, measure, seconds, settings=settings, **plan))
@@ -51,7 +52,7 @@ def measure(
     """Train, freeze the run with its critic and prior, and test its posterior."""
     from bqpg.studies.support.frozen import FrozenPolicy
 
-    train_or_resume(alone(Config(**settings)), folder / "run")
+    train_or_resume(alone(Config.stored(settings)), folder / "run")
     frozen = FrozenPolicy(folder / "run", chunk)
     truth = frozen.references(frozen.fitted_critic(references // 8 + 1), references)
     return list(coverages(frozen, truth, **counts))

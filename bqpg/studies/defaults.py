@@ -40,10 +40,7 @@ CONTROLS: dict[str, dict[str, dict[str, Any]]] = {  # plain BQ, set to match UAP
     },
     "scheduled control": {"Hopper-v5": {"step_kl": 0.022}, "Walker2d-v5": {"step_kl": 0.022}},
 }
-UNRELAXED = {  # the ablation's runs are too short to try --relax_after
-    "UAPG": tuple(PAPER_TASKS),
-    "MC": ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5"),
-}
+UNRELAXED = ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5")  # the ablation ends too soon to try it
 SIZES = {"smoke": (1, 0.01), "laptop": (5, 1), "paper": (10, 1)}  # seeds, share of the steps
 FEW_SEEDS = 3  # at the laptop size, for the Humanoids and the other tasks
 SMOOTH = 40_000  # steps in a trailing mean; the methods' iterations differ in size
@@ -73,10 +70,8 @@ def _arms() -> dict[str, dict[str, dict[str, Any]]]:
         "UAPG": dict.fromkeys(PAPER_TASKS | OTHER_TASKS, ESTIMATORS["UAPG"]),
         "MC": {task: ESTIMATORS["MC"] | best_flags(task) for task in PAPER_TASKS},
         "BQ": dict.fromkeys(PAPER_TASKS, ESTIMATORS["BQ"]),
+        "UAPG, not relaxed": dict.fromkeys(UNRELAXED, ESTIMATORS["UAPG"] | {"relax_after": None}),
     }
-    for arm, tasks in UNRELAXED.items():
-        arms[f"{arm}, not relaxed"] = {t: arms[arm][t] | {"relax_after": None} for t in tasks}
-    arms["UAPG, anchored"] = {"Hopper-v5": ESTIMATORS["UAPG"] | {"anchor_policy": True}}
     for name, by_task in CONTROLS.items():
         arms[name] = {task: ESTIMATORS["BQ"] | flags for task, flags in by_task.items()}
     return arms
@@ -96,8 +91,7 @@ def draw(runs: list[Record], folder: Path) -> None:
         goals = curves.finals(arms.get("MC", []), smooth=1)
         rows += [{"task": task, "method": arm} | _row(each, goals) for arm, each in arms.items()]
     tables.write_markdown(rows, folder / "returns.md")
-    pairs = [("UAPG", "BQ"), ("UAPG", "MC"), ("BQ", "MC")]
-    pairs += ("UAPG", "UAPG, not relaxed"), ("UAPG, anchored", "UAPG")
+    pairs = [("UAPG", "BQ"), ("UAPG", "MC"), ("BQ", "MC"), ("UAPG", "UAPG, not relaxed")]
     tables.write_markdown([_improvement(runs, *pair) for pair in pairs], folder / "improvement.md")
     arms_by_task = product(CONTROLS["fixed control"], ("UAPG", *CONTROLS))
     rows = [_controlled(tasks[task], arm) for task, arm in arms_by_task]

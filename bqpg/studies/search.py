@@ -26,6 +26,7 @@ CANDIDATES: dict[str, tuple[Any, ...]] = {  # a value of each factor
     "larger batch, relaxed": (8192, 6, 0.06, 0.9, 0.25, 0.12, 3e-3),
 }
 RELAX_AFTER = {"larger batch, relaxed": 200_000}  # as BQ's default does
+LEFT_OFF: dict[str, Any] = {"anchor_policy": False, "max_input_gain": None}  # as in the file
 SIZES = {  # the sweep's trials, and their steps; the candidates' seeds, and their steps
     "smoke": (3, 4096, 1, 4096),
     "laptop": (102, 300_000, 2, 1_000_000),
@@ -57,7 +58,7 @@ def trials(size: Size) -> list[Trial]:
     for index, name, task in product(range(seeds), CANDIDATES, TASKS):
         run = {"env_name": task, "seed": FIRST_LONG_SEED + index, "total_steps": long_steps}
         labels = {"length": "long", "candidate": name, "task": task, "seed": run["seed"]}
-        config = Config(pg_estimator="MC", **run, **_flags(name))
+        config = Config(pg_estimator="MC", **run, **_flags(name), **LEFT_OFF)
         planned.append(Trial.training(labels, config, seconds=long_steps * 1.8e-4))
     return planned
 

@@ -93,3 +93,19 @@ def test_a_rare_input_is_damped_and_a_flag_is_not(unit):
 def test_many_components_share_the_initial_noise_unless_it_is_chosen(task, changes, std):
     with closing(PolicyGradientLearner(small_config(env_name=task, **changes))) as learner:
         assert learner.policy.log_std.detach().exp().numpy() == pytest.approx(std)
+
+
+@pytest.mark.parametrize(
+    ("task", "gain"), [("Pendulum-v1", np.sqrt(2 * 3 / 64)), ("Hopper-v5", 0.5), ("Ant-v5", 0.5)]
+)
+def test_many_inputs_shrink_the_first_layer_and_nothing_else(task, gain):
+    def weights(**changes):
+        config = small_config(env_name=task, pg_algorithm="TRPO", hidden_sizes=[64, 8], **changes)
+        with closing(PolicyGradientLearner(config)) as learner:
+            return [each.detach().numpy() for each in learner.policy.network.parameters()]
+
+    (first, *rest), (unlimited, *same) = weights(), weights(max_input_gain=None)
+    white = np.random.default_rng(0).normal(size=(20_000, first.shape[1]))
+    assert (white @ first.T).std() == pytest.approx(gain, rel=0.01)
+    assert np.corrcoef(first.ravel(), unlimited.ravel())[0, 1] == pytest.approx(1)
+    assert all(map(np.array_equal, rest, same))

@@ -81,6 +81,7 @@ OTHERS = {
     "graph": ["0-1 1-2"],
     "basis_schedule": [{1: 4}],
     "relax_after": [1],
+    "max_input_gain": [0.01],
 }
 TOO_FAR = {"max_kl": 3, "damping": 0.05, "log_std_rate": 1}
 # A limit or a fallback acts only once it is reached, and a slow rule only in a longer run.

@@ -108,7 +108,8 @@ def test_coverage_is_of_the_headline_command_with_its_own_prior_and_a_wrong_one(
 
     frozen = FrozenPolicy(tmp_path / "run", chunk=1000)
     typed = Config(env_name="Hopper-v5", UAPG=True, seed=200, total_steps=4000, eval_episodes=0)
-    assert frozen.config.amended(run_dir=None) == trials.alone(typed.updated(relax_after=None))
+    typed = typed.updated(relax_after=None, anchor_policy=False, max_input_gain=None)
+    assert frozen.config.amended(run_dir=None) == trials.alone(typed)
     steps = midrun.random_steps(frozen, 2)
     noise = frozen.fisher @ steps + frozen.config.damping * steps
     assert noise.std(0).tolist() == pytest.approx([1, 1], abs=0.05)

@@ -24,7 +24,7 @@ def policy_for(config: Config, spaces: Spaces, factory: NetworkFactory | None) -
     elif config.recurrent != "none":
         network = Recurrent(config.recurrent, inputs, policy_mlp(sizes, orthogonal))
     else:
-        network = policy_mlp([inputs, *sizes], orthogonal)
+        network = policy_mlp([inputs, *sizes], orthogonal, config.max_input_gain)
     policy = Policy(network, spaces.family, _initial_log_std(config, outputs))
     z, _ = policy.step(torch.zeros(2, inputs), torch.zeros(2, policy.memory_size))
     given = z.shape[1] - spaces.family.shared
