@@ -121,7 +121,8 @@ class Spoiled(MonteCarlo):
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("fault", ["gradient", "curvature"])
 def test_non_finite_numbers_give_a_logged_skip_and_leave_no_trace(case, fault, monkeypatch):
-    trainer = PolicyGradientLearner(small_config(pg_estimator="MC", **CASES[case][1]))
+    config = small_config(pg_estimator="MC", anchor_policy=False, **CASES[case][1])
+    trainer = PolicyGradientLearner(config)  # anchoring would move a bias with no step
     trainer.iterate(1)
     before = trainer.policy.flat(), trainer.solver.state_dict()
     if fault == "gradient":
