@@ -1,7 +1,6 @@
 """The headline command with each of its parts taken out in turn.
 
 No arm has --relax_after, which begins too late for these runs; the `defaults` study tries it.
---anchor_policy and --max_input_gain joined the preset after the committed runs.
 """
 
 from itertools import product
@@ -13,12 +12,12 @@ from bqpg.analysis.data import Record, group, headcount, select
 from bqpg.pg.config import Config
 from bqpg.studies import ESTIMATORS, Size
 from bqpg.studies.support.contrast import contrast
+from bqpg.studies.support.pinned import LEFT_OFF
 from bqpg.sweeps.trials import Trial
 
 KEEP = ("env_steps", "return_mean")
 TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5")
 WHOLE = "whole"
-LEFT_OUT = {"relax_after": None, "anchor_policy": False, "max_input_gain": None}
 ARMS: dict[str, dict[str, Any]] = {
     WHOLE: {},
     "no state kernel": {"state_coefficient": 0},
@@ -47,8 +46,9 @@ def trials(size: Size) -> list[Trial]:
 
 
 def _trial(task: str, arm: str, seed: int, steps: int) -> Trial:
-    run = {"env_name": task, "seed": seed, "total_steps": steps, **ESTIMATORS["UAPG"]}
-    config = Config(**run | LEFT_OUT | ARMS[arm], eval_episodes=0, compare_to_mc=False)
+    run = {"env_name": task, "seed": seed, "total_steps": steps, "relax_after": None}
+    flags = ESTIMATORS["UAPG"] | LEFT_OFF | ARMS[arm]
+    config = Config(**run, **flags, eval_episodes=0, compare_to_mc=False)
     return Trial.training({"task": task, "arm": arm, "seed": seed}, config, seconds=steps * 3e-4)
 
 

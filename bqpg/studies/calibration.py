@@ -14,6 +14,7 @@ from bqpg.analysis.data import Record
 from bqpg.pg.config import Config
 from bqpg.studies import ESTIMATORS, Size
 from bqpg.studies.support import error_panels, quality
+from bqpg.studies.support.pinned import LEFT_OFF
 from bqpg.sweeps.trials import Trial, alone, train_or_resume
 
 if TYPE_CHECKING:
@@ -28,7 +29,6 @@ PLANS = {
     "laptop": {"chunk": 16_000, "references": 48, "repeats": 24, "directions": 32},
     "paper": {"chunk": 16_000, "references": 500, "repeats": 96, "directions": 64},
 }
-LEFT_OFF = ("relax_after", "anchor_policy", "max_input_gain")  # newer than the committed data
 OWN, WRONG = "own", "wrong"
 STIFF, STEP = "top Fisher directions", "random steps"
 
@@ -39,7 +39,8 @@ def trials(size: Size) -> list[Trial]:
     for steps, (task, cost) in product(STEPS[size], SECONDS.items()):
         run = {"env_name": task, "seed": SEED, "total_steps": steps, **ESTIMATORS["UAPG"]}
         settings = {**Config.preset_values(run), **run, "eval_episodes": 0}  # the preset, on record
-        settings = {name: value for name, value in settings.items() if name not in LEFT_OFF}
+        for name in ("relax_after", *LEFT_OFF):
+            del settings[name]  # which `Config.stored` then leaves off
         seconds = cost * (steps + plan["chunk"] * plan["references"] / 2) / 1000
         labels = {"task": task, "steps": steps}
         planned.append(Trial.computing(labels, measure, seconds, settings=settings, **plan))

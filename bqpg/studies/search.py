@@ -10,6 +10,7 @@ from bqpg.analysis import curves, tables
 from bqpg.analysis.data import Record, finished, group, headcount, select, summaries
 from bqpg.pg.config import Config
 from bqpg.studies import Size
+from bqpg.studies.support.pinned import LEFT_OFF
 from bqpg.sweeps import file
 from bqpg.sweeps.search import random_point
 from bqpg.sweeps.trials import Trial
@@ -26,7 +27,6 @@ CANDIDATES: dict[str, tuple[Any, ...]] = {  # a value of each factor
     "larger batch, relaxed": (8192, 6, 0.06, 0.9, 0.25, 0.12, 3e-3),
 }
 RELAX_AFTER = {"larger batch, relaxed": 200_000}  # as BQ's default does
-LEFT_OFF: dict[str, Any] = {"anchor_policy": False, "max_input_gain": None}  # as in the file
 SIZES = {  # the sweep's trials, and their steps; the candidates' seeds, and their steps
     "smoke": (3, 4096, 1, 4096),
     "laptop": (102, 300_000, 2, 1_000_000),
