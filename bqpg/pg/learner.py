@@ -39,7 +39,7 @@ from bqpg.pg.parts.update import (
     uapg_for,
 )
 from bqpg.pg.warm_start import warm_start
-from bqpg.policies.anchoring import anchor
+from bqpg.policies.anchoring import Anchoring
 from bqpg.runs.learner import Metrics, Report
 from bqpg.updates import Direction, UAPGRule
 from bqpg.updates.direction import cosine, with_log_std_rate
@@ -98,7 +98,8 @@ class PolicyGradientLearner(Stateful):
         self.critic, self.estimator = critic, estimator
         self.rollouts = rollouts_for(config, spaces, self.policy, env)
         self.normaliser = self.rollouts.normaliser
-        self.is_anchored = config.anchor_policy and policy is None
+        is_anchored = config.anchor_policy and policy is None
+        self.anchoring = Anchoring(self.policy.network) if is_anchored else None
         self.policy.to(device)
         self.solver = solver_for(config, self.policy)
         self.uapg = uapg_for(config) if uapg is None else uapg
@@ -107,18 +108,17 @@ class PolicyGradientLearner(Stateful):
         self.proportional = proportional_steps_for(config, self.policy)
         self.growth = growth_for(config, self.rollouts.plan.num_envs)
         self.saved = ("policy", "normaliser", "critic", "estimator", "solver", "uapg", "rule")
-        optional = ("schedule", "proportional", "growth", "relaxation")
+        optional = ("schedule", "proportional", "growth", "relaxation", "anchoring")
         self.saved += ("rollouts", *(name for name in optional if getattr(self, name)))
 
     def iterate(self, iteration: int) -> Report:
         began = time.perf_counter()
-        standardisation = self.normaliser.affine() if self.is_anchored else None
+        standardisation = self.normaliser.affine()
         batch, returns = self.collect(iteration)
         time_rollout = time.perf_counter() - began
         metrics = self.rollouts.metrics | self.update(batch, iteration)
-        if standardisation is not None:
-            maps = map(torch.as_tensor, (standardisation, self.normaliser.affine()))
-            anchor(self.policy.network, batch.observations, *maps)
+        if self.anchoring:
+            self.anchoring.follow(batch, standardisation, self.normaliser.affine())
         return Report(len(batch), returns, time_rollout, metrics)
 
     def collect(self, iteration: int, update_statistics: bool = True) -> tuple[Batch, list[float]]:

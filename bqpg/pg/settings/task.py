@@ -62,6 +62,6 @@ class TaskSettings(Settings):
         False, "bring earlier batches up to date with those statistics", HISTORY
     )
     anchor_policy: bool = setting(
-        False, "offset the policy's first bias as those statistics move", ANCHOR
+        False, "offset the first bias as those statistics move, once an episode terminates", ANCHOR
     )
     observation_clip: float = setting(5.0, "bound on standardised observations", NORMALISER, gt=0)
