@@ -46,26 +46,42 @@ def test_an_input_that_begins_to_vary_moves_the_bias_by_little(scale):
     assert ((first.bias - bias).abs() <= 10.6 * first.weight[:, 0].abs()).all()
 
 
-@pytest.mark.parametrize("anchored", [False, True])
-def test_with_no_steps_only_an_anchored_policy_stays_as_it_was(anchored):
-    def action(raw):
-        return learner.policy(torch.from_numpy(learner.normaliser.frozen()(raw))).detach()
+@pytest.mark.parametrize("flag", [False, True])
+@pytest.mark.parametrize("termination", [None, 1, 2])
+def test_with_no_steps_a_policy_is_held_from_the_first_termination_on(flag, termination):
+    def collect(iteration):
+        batch, returns = learner.rollouts.collect(learner.policy.flat(), iteration)
+        batch.terminated[:] = iteration == termination
+        batches.append(batch)
+        return batch, returns
 
-    with closing(PolicyGradientLearner(small_config(anchor_policy=anchored))) as learner:
+    with closing(PolicyGradientLearner(small_config(anchor_policy=flag))) as learner:
         batches = []
-        learner.update = lambda batch, iteration: batches.append(batch) or {}
+        learner.collect, learner.update = collect, lambda batch, iteration: {}
         learner.iterate(1)
         mean, scale = learner.normaliser.affine()
         theta = learner.policy.flat()
         learner.iterate(2)
         centre = batches[1].observations.mean(0, keepdim=True)
         expected = learner.policy.outputs_at(theta, (centre,))
-        now = action(mean + centre.numpy() / scale)
-    assert torch.allclose(now, expected, atol=1e-7, rtol=0) == anchored
+        seen = learner.normaliser.frozen()(mean + centre.numpy() / scale)
+        now = learner.policy(torch.from_numpy(seen)).detach()
+    assert torch.allclose(now, expected, atol=1e-7, rtol=0) == bool(flag and termination)
+
+
+def test_a_resumed_run_remembers_that_an_episode_has_terminated():
+    config = small_config(env_name="CartPole-v1", anchor_policy=True)
+    with closing(PolicyGradientLearner(config)) as learner:
+        learner.iterate(1)
+        state = learner.state_dict()
+    with closing(PolicyGradientLearner(config)) as resumed:
+        assert not resumed.anchoring.has_begun
+        resumed.load_state_dict(state)
+        assert resumed.anchoring.has_begun
 
 
 def test_an_anchored_run_resumes_exactly(tmp_path):
-    config = small_config(anchor_policy=True, pg_algorithm="TRPO")
+    config = small_config(env_name="CartPole-v1", anchor_policy=True, pg_algorithm="TRPO")
     whole = bqpg.train(config.updated(run_dir=tmp_path / "whole", iterations=4)).path
     part = bqpg.train(config.updated(run_dir=tmp_path / "part", iterations=2)).path
     bqpg.resume(part, iterations=4)
