@@ -35,8 +35,8 @@ PAPER_TASKS = {  # MC and plain BQ are run on these too
 }
 CONTROLS: dict[str, dict[str, dict[str, Any]]] = {  # plain BQ, set to match UAPG's mean KL
     "fixed control": {  # and its mean batch, with neither of them changing
-        "Hopper-v5": {"batch_size": 2560, "max_kl": 0.012},
-        "Walker2d-v5": {"batch_size": 2752, "max_kl": 0.028},
+        "Hopper-v5": {"batch_size": 2512, "max_kl": 0.0123},
+        "Walker2d-v5": {"batch_size": 2784, "max_kl": 0.0265},
     },
     "scheduled control": {"Hopper-v5": {"step_kl": 0.022}, "Walker2d-v5": {"step_kl": 0.022}},
 }
