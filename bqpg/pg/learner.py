@@ -113,7 +113,7 @@ class PolicyGradientLearner(Stateful):
 
     def iterate(self, iteration: int) -> Report:
         began = time.perf_counter()
-        standardisation = self.normaliser.affine()
+        standardisation = self.normaliser.affine() if self.anchoring else None
         batch, returns = self.collect(iteration)
         time_rollout = time.perf_counter() - began
         metrics = self.rollouts.metrics | self.update(batch, iteration)
