@@ -14,7 +14,6 @@ from bqpg.analysis.data import Record
 from bqpg.pg.config import Config
 from bqpg.studies import ESTIMATORS, Size
 from bqpg.studies.support import error_panels, quality
-from bqpg.studies.support.pinned import LEFT_OFF
 from bqpg.sweeps.trials import Trial, alone, train_or_resume
 
 if TYPE_CHECKING:
@@ -39,8 +38,6 @@ def trials(size: Size) -> list[Trial]:
     for steps, (task, cost) in product(STEPS[size], SECONDS.items()):
         run = {"env_name": task, "seed": SEED, "total_steps": steps, **ESTIMATORS["UAPG"]}
         settings = {**Config.preset_values(run), **run, "eval_episodes": 0}  # the preset, on record
-        for name in ("relax_after", *LEFT_OFF):
-            del settings[name]  # which `Config.stored` then leaves off
         seconds = cost * (steps + plan["chunk"] * plan["references"] / 2) / 1000
         labels = {"task": task, "steps": steps}
         planned.append(Trial.computing(labels, measure, seconds, settings=settings, **plan))

@@ -108,7 +108,6 @@ def test_coverage_is_of_the_headline_command_with_its_own_prior_and_a_wrong_one(
 
     frozen = FrozenPolicy(tmp_path / "run", chunk=1000)
     typed = Config(env_name="Hopper-v5", UAPG=True, seed=200, total_steps=4000, eval_episodes=0)
-    typed = typed.updated(relax_after=None, anchor_policy=False, max_input_gain=None)
     assert frozen.config.amended(run_dir=None) == trials.alone(typed)
     steps = midrun.random_steps(frozen, 2)
     noise = frozen.fisher @ steps + frozen.config.damping * steps

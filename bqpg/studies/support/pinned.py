@@ -1,4 +1,4 @@
-"""Settings of the `tuned` preset that are off in the ablation, calibration and search studies.
+"""Settings of the `tuned` preset that are off in the ablation and search studies.
 
 Those studies' committed runs lack them, and their commands must still make that data.
 """
