@@ -10,11 +10,13 @@ from bqpg.analysis import curves, figures, statistics, tables
 from bqpg.analysis.data import Record, group, headcount, select
 from bqpg.pg.config import Config
 from bqpg.studies import ESTIMATORS, Size
+from bqpg.studies.search import best_flags
 from bqpg.sweeps.trials import Trial
 
 KEEP = ("env_steps", "return_mean")
 TASKS = ("HalfCheetah-v5", "Hopper-v5")
 LIMITS = (0.01, 0.03, 0.1, 0.3)
+SCHEDULES = ("batch_size", "batch_growth", "step_kl")  # the same for every arm
 SIZES = {"smoke": (1, 4096), "laptop": (3, 1_000_000), "paper": (10, 1_000_000)}  # seeds, steps
 FIRST_SEED = 200
 SMOOTH = 80_000  # steps in a trailing mean
@@ -27,9 +29,15 @@ def trials(size: Size) -> list[Trial]:
     for index, arm, task, limit in product(range(seeds), reversed(ESTIMATORS), TASKS, LIMITS):
         chosen: dict[str, Any] = {"max_kl": limit, "seed": FIRST_SEED + index}
         run = {"env_name": task, "total_steps": steps, "eval_episodes": 0, "compare_to_mc": False}
-        config = Config(**run, **ESTIMATORS[arm], **chosen)
+        config = Config(**run, **_flags(arm, task), **chosen)
         planned.append(Trial.training({"task": task, "arm": arm, **chosen}, config, steps * 2e-4))
     return planned
+
+
+def _flags(arm: str, task: str) -> dict[str, Any]:
+    """MC has the values that its search found, but for those that set the batch and the KL."""
+    found = best_flags(task) if arm == "MC" else {}
+    return ESTIMATORS[arm] | {name: found[name] for name in found if name not in SCHEDULES}
 
 
 def draw(runs: list[Record], folder: Path) -> None:

@@ -53,6 +53,13 @@ def test_the_worst_limit_is_set_against_the_best(tmp_path):
     assert {(row["worst over best"], row["the same, in area"]) for row in rows} == {("0.25",) * 2}
 
 
+def test_each_limit_is_a_fixed_one_on_the_same_batches_and_mc_is_tuned():
+    plan = [trial.settings for trial in step_size.trials("laptop")]
+    assert {(run.step_kl, run.batch_size, run.batch_growth) for run in plan} == {(None, 4096, 1)}
+    mc = {(run.tau, run.damping, run.relax_after) for run in plan if run.pg_estimator == "MC"}
+    assert mc == {(0.9, 0.25, 200_000)}
+
+
 def test_the_control_is_shown_with_its_measured_kl_and_batch(tmp_path):
     rows = drawn(defaults, lambda t: 3 if t.labels["arm"] == "UAPG" else 2, tmp_path, "control.md")
     assert [row["method"] for row in rows] == ["UAPG", *defaults.CONTROLS] * 2
