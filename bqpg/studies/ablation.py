@@ -12,7 +12,6 @@ from bqpg.analysis.data import Record, group, headcount, select
 from bqpg.pg.config import Config
 from bqpg.studies import ESTIMATORS, Size
 from bqpg.studies.support.contrast import contrast
-from bqpg.studies.support.pinned import LEFT_OFF
 from bqpg.sweeps.trials import Trial
 
 KEEP = ("env_steps", "return_mean")
@@ -29,10 +28,12 @@ ARMS: dict[str, dict[str, Any]] = {
     "no replay critic": {"critic": "mlp"},
     "fixed batch": {"batch_growth": 1},
     "fixed trust region": {"step_kl": None, "batch_growth": 4},
-    "anchored": {"anchor_policy": True},  # this part is added
+    "not anchored": {"anchor_policy": False},
 }
+MINOR = ("no state kernel", "short memory", "no replay critic", "fixed trust region")
+ARMS["no minor parts"] = {name: value for arm in MINOR for name, value in ARMS[arm].items()}
 SIZES = {"smoke": (1, 2048), "laptop": (3, 300_000), "paper": (10, 1_000_000)}  # seeds, steps
-FIRST_SEED = 60  # a tuning seed, since this study decides which parts stay
+FIRST_SEED = 80  # a tuning seed, since this study decides which parts stay
 SMOOTH = 40_000  # steps in a trailing mean
 
 
@@ -47,7 +48,7 @@ def trials(size: Size) -> list[Trial]:
 
 def _trial(task: str, arm: str, seed: int, steps: int) -> Trial:
     run = {"env_name": task, "seed": seed, "total_steps": steps, "relax_after": None}
-    flags = ESTIMATORS["UAPG"] | LEFT_OFF | ARMS[arm]
+    flags = ESTIMATORS["UAPG"] | ARMS[arm]
     config = Config(**run, **flags, eval_episodes=0, compare_to_mc=False)
     return Trial.training({"task": task, "arm": arm, "seed": seed}, config, seconds=steps * 3e-4)
 

@@ -31,6 +31,9 @@ def test_each_ablated_arm_is_set_against_the_whole_method(tmp_path):
 
 def test_no_ablated_arm_changes_more_than_its_own_part():
     plan = [t for t in ablation.trials("smoke") if t.labels["task"] == ablation.TASKS[0]]
+    run = {"env_name": ablation.TASKS[0], "seed": 80, "total_steps": 2048, "eval_episodes": 0}
+    typed = Config(UAPG=True, relax_after=None, compare_to_mc=False, **run)
+    assert plan[0].settings == trials.alone(typed)
     whole = plan[0].request()
     changed = [{k for k, v in trial.request().items() if v != whole[k]} for trial in plan[1:]]
     assert changed == [
@@ -44,6 +47,7 @@ def test_no_ablated_arm_changes_more_than_its_own_part():
         {"batch_growth"},
         {"max_kl", "step_kl"},
         {"anchor_policy"},
+        {"state_coefficient", "prior_batches", "prior_history", "critic", "max_kl", "step_kl"},
     ]
 
 

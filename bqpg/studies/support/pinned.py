@@ -1,6 +1,6 @@
-"""Settings of the `tuned` preset that are off in the ablation and search studies.
+"""Settings of the `tuned` preset that are off in the search study.
 
-Those studies' committed runs lack them, and their commands must still make that data.
+That study's committed runs lack them, and its command must still make that data.
 """
 
 from typing import Any
