@@ -1,4 +1,4 @@
-"""The headline command on Hopper, beside MC and BQ, and how active each of its parts is."""
+"""UAPG on Hopper under an earlier preset, beside MC and BQ, and how active each part is."""
 
 from pathlib import Path
 
