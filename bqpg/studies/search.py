@@ -10,7 +10,6 @@ from bqpg.analysis import curves, tables
 from bqpg.analysis.data import Record, finished, group, headcount, select, summaries
 from bqpg.pg.config import Config
 from bqpg.studies import Size
-from bqpg.studies.support.pinned import LEFT_OFF
 from bqpg.sweeps import file
 from bqpg.sweeps.search import random_point
 from bqpg.sweeps.trials import Trial
@@ -35,6 +34,8 @@ SIZES = {  # the sweep's trials, and their steps; the candidates' seeds, and the
 FIRST_LONG_SEED = 50  # the sweep has those below
 SMOOTH = 100_000  # a run's score is its training return over this many last steps
 THIRDS = ("lowest", "middle", "highest")
+# The committed runs lack these settings of `tuned`, and the command must still make that data.
+LEFT_OFF: dict[str, Any] = {"anchor_policy": False, "max_input_gain": None}
 
 
 def best_flags(task: str) -> dict[str, Any]:
