@@ -29,6 +29,25 @@ def test_each_ablated_arm_is_set_against_the_whole_method(tmp_path):
     assert [rows["fixed batch"][cell] for cell in titles] == ["2.00", "2.00", "1.00"]
 
 
+def test_full_runs_are_compared_task_by_task_and_apart_from_the_short_ones(tmp_path):
+    def level(trial):
+        if "length" not in trial.labels:
+            return 10
+        changed = {("Hopper-v5", "no replay critic"): 50, ("Swimmer-v5", "no replay critic"): 200}
+        return changed.get((trial.labels["task"], trial.labels["arm"]), 100)
+
+    rows = drawn(ablation, level, tmp_path, "full.md")
+    ratios = [row["ratio of areas"] for row in rows if row["method"] == "no replay critic"]
+    assert ratios == ["0.50", "1.00", "2.00", "1.00"]
+    short = drawn(ablation, level, tmp_path, "parts.md")
+    assert {row["ratio of areas"] for row in short[1:]} == {"1.00"}
+
+
+def test_a_full_run_of_the_whole_method_is_the_headline_command():
+    whole = next(t for t in ablation.trials("laptop") if "length" in t.labels)
+    assert whole.settings == trials.alone(Config(UAPG=True, seed=90, compare_to_mc=False))
+
+
 def test_no_ablated_arm_changes_more_than_its_own_part():
     plan = [t for t in ablation.trials("smoke") if t.labels["task"] == ablation.TASKS[0]]
     run = {"env_name": ablation.TASKS[0], "seed": 80, "total_steps": 2048, "eval_episodes": 0}
