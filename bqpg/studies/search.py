@@ -1,6 +1,6 @@
 """Monte Carlo's share of the tuning: the trials of sweeps/search.yaml, and then longer runs."""
 
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,8 @@ SIZES = {  # the sweep's trials, and their steps; the candidates' seeds, and the
     "laptop": (102, 300_000, 2, 1_000_000),
     "paper": (300, 1_000_000, 10, 1_000_000),
 }
+LARGE_TASKS = ("Ant-v5", "Humanoid-v5")  # take turns in further trials, with today's preset
+LARGE_TRIALS = {"smoke": 2, "laptop": 60, "paper": 200}
 FIRST_LONG_SEED = 50  # the sweep has those below
 SMOOTH = 100_000  # a run's score is its training return over this many last steps
 THIRDS = ("lowest", "middle", "highest")
@@ -61,13 +63,25 @@ def trials(size: Size) -> list[Trial]:
         labels = {"length": "long", "candidate": name, "task": task, "seed": run["seed"]}
         config = Config(pg_estimator="MC", **run, **_flags(name), **LEFT_OFF)
         planned.append(Trial.training(labels, config, seconds=long_steps * 1.8e-4))
+    return [*planned, *_large_trials(range(count, count + LARGE_TRIALS[size]), steps)]
+
+
+def _large_trials(indices: range, steps: int) -> list[Trial]:
+    """Return further draws from the same file, on tasks that it leaves out."""
+    preset, planned = {name: getattr(Config(), name) for name in LEFT_OFF}, []
+    for index, task in zip(indices, cycle(LARGE_TASKS)):
+        sweep = file.read(SWEEP, preset | {"env_name": task, "total_steps": steps})
+        settings = sweep.settings(random_point(sweep, index, seed=0))
+        labels = {"length": "short, large task", "trial": index, "task": task}
+        planned.append(Trial.training(labels, settings, seconds=steps * 3e-4))
     return planned
 
 
 def draw(runs: list[Record], folder: Path) -> None:
     """Write each factor's effect in the short runs, and the candidates' scores."""
     runs = [curves.smoothed_by_steps(run, SMOOTH) for run in runs]
-    tables.write_markdown(_effects(select(runs, length="short")), folder / "effects.md")
+    for length, name in ("short", "effects.md"), ("short, large task", "large_effects.md"):
+        tables.write_markdown(_effects(select(runs, length=length)), folder / name)
     tables.write_markdown(_candidates(select(runs, length="long")), folder / "candidates.md")
 
 

@@ -123,6 +123,16 @@ def test_the_search_study_runs_the_trials_that_its_sweep_file_does(tmp_path):
     assert sweep.swept.keys() == {"env_name", "seed", *search.FACTORS}
 
 
+def test_the_large_tasks_trials_differ_from_mcs_default_by_the_swept_factors_alone():
+    plan = [t for t in search.trials("laptop") if t.labels["task"] in search.LARGE_TASKS]
+    assert len({trial.settings.tau for trial in plan}) == len(plan) == 60
+    for trial in plan:
+        drawn_values = {name: getattr(trial.settings, name) for name in ("seed", *search.FACTORS)}
+        run = {"env_name": trial.labels["task"], "total_steps": 300_000, "eval_episodes": 3}
+        assert trial.settings == trials.alone(Config(pg_estimator="MC", **run, **drawn_values))
+        assert trial.settings.seed < search.FIRST_LONG_SEED
+
+
 def test_coverage_is_of_the_headline_command_with_its_own_prior_and_a_wrong_one(tmp_path):
     trial = calibration.trials("smoke")[1]
     trials.run(trial, tmp_path, None)
