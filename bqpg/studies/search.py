@@ -25,7 +25,6 @@ CANDIDATES: dict[str, tuple[Any, ...]] = {  # a value of each factor
     "larger batch and λ": (8192, 6, 0.06, 0.94, 0.25, 0.12, 3e-3),  # Swimmer needs a long λ
     "larger batch, relaxed": (8192, 6, 0.06, 0.9, 0.25, 0.12, 3e-3),
 }
-RELAX_AFTER = {"larger batch, relaxed": 200_000}  # as BQ's default does
 SIZES = {  # the sweep's trials, and their steps; the candidates' seeds, and their steps
     "smoke": (3, 4096, 1, 4096),
     "laptop": (102, 300_000, 2, 1_000_000),
@@ -33,6 +32,10 @@ SIZES = {  # the sweep's trials, and their steps; the candidates' seeds, and the
 }
 LARGE_TASKS = ("Ant-v5", "Humanoid-v5")  # take turns in further trials, with today's preset
 LARGE_TRIALS = {"smoke": 2, "laptop": 60, "paper": 200}
+LARGE_CANDIDATES: dict[str, tuple[Any, ...]] = {  # for long runs on those
+    "larger batch, relaxed": CANDIDATES["larger batch, relaxed"],
+}
+RELAX_AFTER = dict.fromkeys(LARGE_CANDIDATES, 200_000)  # as BQ's default does
 FIRST_LONG_SEED = 50  # the sweep has those below
 SMOOTH = 100_000  # a run's score is its training return over this many last steps
 THIRDS = ("lowest", "middle", "highest")
@@ -46,7 +49,7 @@ def best_flags(task: str) -> dict[str, Any]:
 
 
 def _flags(candidate: str) -> dict[str, Any]:
-    values = dict(zip(FACTORS, CANDIDATES[candidate], strict=True))
+    values = dict(zip(FACTORS, (CANDIDATES | LARGE_CANDIDATES)[candidate], strict=True))
     return values | {"relax_after": RELAX_AFTER.get(candidate)}
 
 
@@ -58,12 +61,24 @@ def trials(size: Size) -> list[Trial]:
         values = random_point(sweep, index, seed=0)
         labels = {"length": "short", "trial": index, "task": values["env_name"]}
         planned.append(Trial.training(labels, sweep.settings(values), seconds=steps * 1.8e-4))
-    for index, name, task in product(range(seeds), CANDIDATES, TASKS):
-        run = {"env_name": task, "seed": FIRST_LONG_SEED + index, "total_steps": long_steps}
-        labels = {"length": "long", "candidate": name, "task": task, "seed": run["seed"]}
-        config = Config(pg_estimator="MC", **run, **_flags(name), **LEFT_OFF)
-        planned.append(Trial.training(labels, config, seconds=long_steps * 1.8e-4))
-    return [*planned, *_large_trials(range(count, count + LARGE_TRIALS[size]), steps)]
+    long_seeds = range(FIRST_LONG_SEED, FIRST_LONG_SEED + seeds)
+    usual = product(long_seeds, CANDIDATES, TASKS)
+    large = product(long_seeds, LARGE_CANDIDATES, LARGE_TASKS)
+    return [
+        *planned,
+        *(_long_trial(*cell, long_steps) for cell in usual),
+        *_large_trials(range(count, count + LARGE_TRIALS[size]), steps),
+        *(_long_trial(*cell, long_steps) for cell in large),
+    ]
+
+
+def _long_trial(seed: int, candidate: str, task: str, steps: int) -> Trial:
+    large = task in LARGE_TASKS
+    length, left_off = ("long, large task", {}) if large else ("long", LEFT_OFF)
+    run = {"env_name": task, "seed": seed, "total_steps": steps}
+    labels = {"length": length, "candidate": candidate, "task": task, "seed": seed}
+    config = Config(pg_estimator="MC", **run, **_flags(candidate), **left_off)
+    return Trial.training(labels, config, seconds=steps * (3e-4 if large else 1.8e-4))
 
 
 def _large_trials(indices: range, steps: int) -> list[Trial]:
@@ -80,9 +95,10 @@ def _large_trials(indices: range, steps: int) -> list[Trial]:
 def draw(runs: list[Record], folder: Path) -> None:
     """Write each factor's effect in the short runs, and the candidates' scores."""
     runs = [curves.smoothed_by_steps(run, SMOOTH) for run in runs]
-    for length, name in ("short", "effects.md"), ("short, large task", "large_effects.md"):
-        tables.write_markdown(_effects(select(runs, length=length)), folder / name)
-    tables.write_markdown(_candidates(select(runs, length="long")), folder / "candidates.md")
+    for prefix, suffix in ("", ""), ("large_", ", large task"):
+        short, long = (select(runs, length=length + suffix) for length in ("short", "long"))
+        tables.write_markdown(_effects(short), folder / f"{prefix}effects.md")
+        tables.write_markdown(_candidates(long), folder / f"{prefix}candidates.md")
 
 
 def _effects(runs: list[Record]) -> list[dict[str, str]]:
@@ -106,9 +122,9 @@ def _effects(runs: list[Record]) -> list[dict[str, str]]:
 
 def _candidates(runs: list[Record]) -> list[dict[str, str]]:
     """A candidate's score is the mean over tasks of its training return over the best one's."""
-    arms, rows = group(runs, "candidate"), []
+    arms, tasks, rows = group(runs, "candidate"), group(runs, "task"), []
     finals = [
-        [curves.finals(select(arm, task=t), smooth=1) for t in TASKS] for arm in arms.values()
+        [curves.finals(select(arm, task=t), smooth=1) for t in tasks] for arm in arms.values()
     ]
     means = np.array([[each.mean() if len(each) else np.nan for each in arm] for arm in finals])
     for (name, arm), score in zip(arms.items(), (means / means.max(0)).mean(1), strict=True):

@@ -124,7 +124,7 @@ def test_the_search_study_runs_the_trials_that_its_sweep_file_does(tmp_path):
 
 
 def test_the_large_tasks_trials_differ_from_mcs_default_by_the_swept_factors_alone():
-    plan = [t for t in search.trials("laptop") if t.labels["task"] in search.LARGE_TASKS]
+    plan = [t for t in search.trials("laptop") if t.labels["length"] == "short, large task"]
     assert len({trial.settings.tau for trial in plan}) == len(plan) == 60
     for trial in plan:
         drawn_values = {name: getattr(trial.settings, name) for name in ("seed", *search.FACTORS)}
