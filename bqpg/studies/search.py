@@ -34,6 +34,8 @@ LARGE_TASKS = ("Ant-v5", "Humanoid-v5")  # take turns in further trials, with to
 LARGE_TRIALS = {"smoke": 2, "laptop": 60, "paper": 200}
 LARGE_CANDIDATES: dict[str, tuple[Any, ...]] = {  # for long runs on those
     "larger batch, relaxed": CANDIDATES["larger batch, relaxed"],
+    "faster σ": (8192, 6, 0.06, 0.9, 0.25, 0.25, 3e-3),  # the short trials' strongest effect
+    "near the best short trials": (5376, 4, 0.06, 0.83, 0.4, 0.25, 3e-3),
 }
 RELAX_AFTER = dict.fromkeys(LARGE_CANDIDATES, 200_000)  # as BQ's default does
 FIRST_LONG_SEED = 50  # the sweep has those below
