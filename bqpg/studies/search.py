@@ -38,6 +38,12 @@ LARGE_CANDIDATES: dict[str, tuple[Any, ...]] = {  # for long runs on those
     "near the best short trials": (5376, 4, 0.06, 0.83, 0.4, 0.25, 3e-3),
 }
 RELAX_AFTER = dict.fromkeys(LARGE_CANDIDATES, 200_000)  # as BQ's default does
+BEST = {
+    "Swimmer-v5": "before the search",
+    "Ant-v5": "faster σ",
+    "Humanoid-v5": "near the best short trials",
+    "HumanoidStandup-v5": "near the best short trials",  # not searched, but the same body
+}
 FIRST_LONG_SEED = 50  # the sweep has those below
 SMOOTH = 100_000  # a run's score is its training return over this many last steps
 THIRDS = ("lowest", "middle", "highest")
@@ -46,8 +52,8 @@ LEFT_OFF: dict[str, Any] = {"anchor_policy": False, "max_input_gain": None}
 
 
 def best_flags(task: str) -> dict[str, Any]:
-    """Return MC's best candidate for a task: its default on Swimmer, and another on legs."""
-    return _flags("before the search" if task == "Swimmer-v5" else "larger batch, relaxed")
+    """Return MC's best candidate for a task. Those not in BEST share the best over them all."""
+    return _flags(BEST.get(task, "larger batch, relaxed"))
 
 
 def _flags(candidate: str) -> dict[str, Any]:

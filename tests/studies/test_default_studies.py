@@ -103,12 +103,12 @@ def test_the_search_finds_the_one_factor_that_matters_whatever_a_tasks_scale(tmp
     assert scores == ["1.00", "0.50", "0.50", "1.00", "0.50"]
 
 
-def test_mcs_default_is_the_searchs_best_and_its_baseline_the_best_on_legs():
+def test_mcs_default_is_the_searchs_best_and_its_baseline_the_best_on_each_kind_of_task():
     rows = cells(ROOT / "results/search/candidates.md")
     best, default = max(rows, key=lambda row: float(row["score"])), Config(pg_estimator="MC")
     assert all(float(best[name]) == getattr(default, name) for name in search.FACTORS)
-    runs = data.select(data.load(ROOT / "results/search"), length="long")
-    for tasks in (search.TASKS[:3], search.TASKS[3:]):
+    runs = [run for run in data.load(ROOT / "results/search") if "candidate" in run.labels]
+    for tasks in (search.TASKS[:3], ["Swimmer-v5"], ["Ant-v5"], ["Humanoid-v5"]):
         own = data.group([run for run in runs if run.labels["task"] in tasks], "candidate")
         winner = max(own.values(), key=lambda arm: curves.finals(arm, smooth=20).mean())[0]
         flags = search.best_flags(tasks[0])
