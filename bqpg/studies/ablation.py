@@ -1,7 +1,7 @@
 """The headline command with each of its parts taken out in turn.
 
 Short runs try every part. They lack --relax_after, which begins too late for them; the `defaults`
-study tries it. Two parts that they leave in doubt are tried again at full length, on harder tasks.
+study tries it. Two parts that they leave in doubt are tried again at full length.
 """
 
 from itertools import product

@@ -37,7 +37,9 @@ LARGE_CANDIDATES: dict[str, tuple[Any, ...]] = {  # for long runs on those
     "faster σ": (8192, 6, 0.06, 0.9, 0.25, 0.25, 3e-3),  # the short trials' strongest effect
     "near the best short trials": (5376, 4, 0.06, 0.83, 0.4, 0.25, 3e-3),
 }
-RELAX_AFTER = dict.fromkeys(LARGE_CANDIDATES, 200_000)  # as BQ's default does
+RELAX_AFTER = dict.fromkeys(  # as BQ's default does
+    ("larger batch, relaxed", "faster σ", "near the best short trials"), 200_000
+)
 BEST = {
     "Swimmer-v5": "before the search",
     "Ant-v5": "faster σ",
@@ -52,7 +54,7 @@ LEFT_OFF: dict[str, Any] = {"anchor_policy": False, "max_input_gain": None}
 
 
 def best_flags(task: str) -> dict[str, Any]:
-    """Return MC's best candidate for a task. Those not in BEST share the best over them all."""
+    """Return MC's best candidate for a task. Hopper, Walker2d and HalfCheetah share one."""
     return _flags(BEST.get(task, "larger batch, relaxed"))
 
 

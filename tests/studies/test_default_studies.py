@@ -108,11 +108,13 @@ def test_mcs_default_is_the_searchs_best_and_its_baseline_the_best_on_each_kind_
     best, default = max(rows, key=lambda row: float(row["score"])), Config(pg_estimator="MC")
     assert all(float(best[name]) == getattr(default, name) for name in search.FACTORS)
     runs = [run for run in data.load(ROOT / "results/search") if "candidate" in run.labels]
+    runs = [curves.smoothed_by_steps(run, search.SMOOTH) for run in runs]
     for tasks in (search.TASKS[:3], ["Swimmer-v5"], ["Ant-v5"], ["Humanoid-v5"]):
         own = data.group([run for run in runs if run.labels["task"] in tasks], "candidate")
-        winner = max(own.values(), key=lambda arm: curves.finals(arm, smooth=20).mean())[0]
+        winner = max(own.values(), key=lambda arm: curves.finals(arm, smooth=1).mean())[0]
         flags = search.best_flags(tasks[0])
         assert flags == {name: winner.settings.get(name) for name in flags}
+    assert search.best_flags("HumanoidStandup-v5") == search.best_flags("Humanoid-v5")
 
 
 def test_the_search_study_runs_the_trials_that_its_sweep_file_does(tmp_path):
