@@ -76,13 +76,13 @@ def trials(size: Size) -> list[Trial]:
     large = product(long_seeds, LARGE_CANDIDATES, LARGE_TASKS)
     return [
         *planned,
-        *(_long_trial(*cell, long_steps) for cell in usual),
+        *(_long_trial(long_steps, *cell) for cell in usual),
         *_large_trials(range(count, count + LARGE_TRIALS[size]), steps),
-        *(_long_trial(*cell, long_steps) for cell in large),
+        *(_long_trial(long_steps, *cell) for cell in large),
     ]
 
 
-def _long_trial(seed: int, candidate: str, task: str, steps: int) -> Trial:
+def _long_trial(steps: int, seed: int, candidate: str, task: str) -> Trial:
     large = task in LARGE_TASKS
     length, left_off = ("long, large task", {}) if large else ("long", LEFT_OFF)
     run = {"env_name": task, "seed": seed, "total_steps": steps}
