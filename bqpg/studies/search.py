@@ -9,6 +9,7 @@ import numpy as np
 from bqpg.analysis import curves, tables
 from bqpg.analysis.data import Record, finished, group, headcount, select, summaries
 from bqpg.pg.config import Config
+from bqpg.settings import RunSettings
 from bqpg.studies import Size
 from bqpg.sweeps import file
 from bqpg.sweeps.search import random_point
@@ -17,29 +18,29 @@ from bqpg.sweeps.trials import Trial
 KEEP = ("env_steps", "return_mean")
 SWEEP = Path(__file__).parents[2] / "sweeps/search.yaml"  # so running this study needs a clone
 FACTORS = ("batch_size", "batch_growth", "step_kl", "tau", "damping", "log_std_rate", "critic_lr")
-TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Swimmer-v5")
-CANDIDATES: dict[str, tuple[Any, ...]] = {  # a value of each factor
-    "before the search": (4096, 4, 0.04, 0.92, 0.15, 0.12, 3e-3),
-    "best in the short runs": (4096, 4, 0.04, 0.88, 0.25, 0.08, 3e-3),
-    "larger batch": (8192, 6, 0.06, 0.9, 0.25, 0.12, 3e-3),
-    "larger batch and λ": (8192, 6, 0.06, 0.94, 0.25, 0.12, 3e-3),  # Swimmer needs a long λ
-    "larger batch, relaxed": (8192, 6, 0.06, 0.9, 0.25, 0.12, 3e-3),
+CANDIDATES: dict[str, tuple[Any, ...]] = {  # a value of each factor, and then relax_after
+    "before the search": (4096, 4, 0.04, 0.92, 0.15, 0.12, 3e-3, None),
+    "best in the short runs": (4096, 4, 0.04, 0.88, 0.25, 0.08, 3e-3, None),
+    "larger batch": (8192, 6, 0.06, 0.9, 0.25, 0.12, 3e-3, None),
+    "larger batch and λ": (8192, 6, 0.06, 0.94, 0.25, 0.12, 3e-3, None),  # Swimmer needs a long λ
+    "larger batch, relaxed": (8192, 6, 0.06, 0.9, 0.25, 0.12, 3e-3, 200_000),  # as BQ's default is
+    "faster σ": (8192, 6, 0.06, 0.9, 0.25, 0.25, 3e-3, 200_000),  # the strongest effect
+    "near the best short trials": (5376, 4, 0.06, 0.83, 0.4, 0.25, 3e-3, 200_000),
 }
+TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Swimmer-v5")
+LARGE_TASKS = ("Ant-v5", "Humanoid-v5")  # take turns in further trials, with today's preset
+TRIED = (  # in long runs on the first tasks
+    *("before the search", "best in the short runs"),
+    *("larger batch", "larger batch and λ", "larger batch, relaxed"),
+)
+TRIED_ON_LARGE = ("larger batch, relaxed", "faster σ", "near the best short trials")
 SIZES = {  # the sweep's trials, and their steps; the candidates' seeds, and their steps
     "smoke": (3, 4096, 1, 4096),
     "laptop": (102, 300_000, 2, 1_000_000),
     "paper": (300, 1_000_000, 10, 1_000_000),
 }
-LARGE_TASKS = ("Ant-v5", "Humanoid-v5")  # take turns in further trials, with today's preset
 LARGE_TRIALS = {"smoke": 2, "laptop": 60, "paper": 200}
-LARGE_CANDIDATES: dict[str, tuple[Any, ...]] = {  # for long runs on those
-    "larger batch, relaxed": CANDIDATES["larger batch, relaxed"],
-    "faster σ": (8192, 6, 0.06, 0.9, 0.25, 0.25, 3e-3),  # the short trials' strongest effect
-    "near the best short trials": (5376, 4, 0.06, 0.83, 0.4, 0.25, 3e-3),
-}
-RELAX_AFTER = dict.fromkeys(  # as BQ's default does
-    ("larger batch, relaxed", "faster σ", "near the best short trials"), 200_000
-)
+SECONDS_A_STEP = dict.fromkeys(TASKS, 1.8e-4) | dict.fromkeys(LARGE_TASKS, 3e-4)
 BEST = {
     "Swimmer-v5": "before the search",
     "Ant-v5": "faster σ",
@@ -59,8 +60,7 @@ def best_flags(task: str) -> dict[str, Any]:
 
 
 def _flags(candidate: str) -> dict[str, Any]:
-    values = dict(zip(FACTORS, (CANDIDATES | LARGE_CANDIDATES)[candidate], strict=True))
-    return values | {"relax_after": RELAX_AFTER.get(candidate)}
+    return dict(zip((*FACTORS, "relax_after"), CANDIDATES[candidate], strict=True))
 
 
 def trials(size: Size) -> list[Trial]:
@@ -70,10 +70,10 @@ def trials(size: Size) -> list[Trial]:
     for index in range(count):
         values = random_point(sweep, index, seed=0)
         labels = {"length": "short", "trial": index, "task": values["env_name"]}
-        planned.append(Trial.training(labels, sweep.settings(values), seconds=steps * 1.8e-4))
+        planned.append(_trial(labels, sweep.settings(values), steps))
     long_seeds = range(FIRST_LONG_SEED, FIRST_LONG_SEED + seeds)
-    usual = product(long_seeds, CANDIDATES, TASKS)
-    large = product(long_seeds, LARGE_CANDIDATES, LARGE_TASKS)
+    usual = product(long_seeds, TRIED, TASKS)
+    large = product(long_seeds, TRIED_ON_LARGE, LARGE_TASKS)
     return [
         *planned,
         *(_long_trial(long_steps, *cell) for cell in usual),
@@ -82,13 +82,17 @@ def trials(size: Size) -> list[Trial]:
     ]
 
 
+def _trial(labels: dict[str, Any], config: RunSettings, steps: int) -> Trial:
+    return Trial.training(labels, config, seconds=steps * SECONDS_A_STEP[labels["task"]])
+
+
 def _long_trial(steps: int, seed: int, candidate: str, task: str) -> Trial:
     large = task in LARGE_TASKS
     length, left_off = ("long, large task", {}) if large else ("long", LEFT_OFF)
     run = {"env_name": task, "seed": seed, "total_steps": steps}
     labels = {"length": length, "candidate": candidate, "task": task, "seed": seed}
     config = Config(pg_estimator="MC", **run, **_flags(candidate), **left_off)
-    return Trial.training(labels, config, seconds=steps * (3e-4 if large else 1.8e-4))
+    return _trial(labels, config, steps)
 
 
 def _large_trials(indices: range, steps: int) -> list[Trial]:
@@ -98,7 +102,7 @@ def _large_trials(indices: range, steps: int) -> list[Trial]:
         sweep = file.read(SWEEP, preset | {"env_name": task, "total_steps": steps})
         settings = sweep.settings(random_point(sweep, index, seed=0))
         labels = {"length": "short, large task", "trial": index, "task": task}
-        planned.append(Trial.training(labels, settings, seconds=steps * 3e-4))
+        planned.append(_trial(labels, settings, steps))
     return planned
 
 
