@@ -31,27 +31,33 @@ AUTHORS: Arms = {  # changes to that file
 
 TASKS = ("Hopper-v5", "HalfCheetah-v5")
 MEASURED = {"pg_algorithm": "NPG", "pg_estimator": "MC", "npg_step": "measured"}
-DAMPINGS = [{"damping": damping} for damping in (0.001, 0.01, 0.1, 1.0)]
-MOMENTS = [{"damping": d, "betas": (b, 0.9)} for d, b in product((0.01, 0.1), (0.5, 0.8))]
-GRIDS: dict[str, tuple[str, list[Any]]] = {
-    "NPG": ("natural", DAMPINGS),
-    "Adagrad": ("natural_adagrad", DAMPINGS),
-    "Adam": ("natural_adam", MOMENTS),
-    "AMSGrad": ("natural_amsgrad", MOMENTS),
-}
-CHOSEN = {"NPG": 2, "Adagrad": 2, "Adam": 2, "AMSGrad": 2}  # the best in tuning.md
 LARGE = {"batch_size": 5000, "lr": 0.02}
-SMALL = {"batch_size": 512, "lr": 0.01, "damping": 1e-4, "preconditioned": True}
-SHRINKAGES: Arms = {
-    "NPG": {},
-    "shrinkage": {"shrinkage": "lanczos"},
-    "his shrinkage": {"shrinkage": "barron"},
-    "damping 0.02": {"damping": 0.02},
+SMALL = {"batch_size": 256, "lr": 0.01, "preconditioned": True}
+ARMS: dict[str, Arms] = {  # of the stages that are tuned
+    "memory": {
+        "NPG": LARGE | {"optimizer": "natural"},
+        "Adagrad": LARGE | {"optimizer": "natural_adagrad"},
+        "Adam": LARGE | {"optimizer": "natural_adam"},
+        "AMSGrad": LARGE | {"optimizer": "natural_amsgrad"},
+    },
+    "small batch": {
+        "NPG": SMALL,
+        "shrinkage": SMALL | {"shrinkage": "lanczos"},
+        "his shrinkage": SMALL | {"shrinkage": "barron"},
+    },
+}
+HIS_DAMPING = {"damping": 1e-4}
+DAMPINGS: list[dict[str, Any]] = [HIS_DAMPING, *({"damping": d} for d in (0.01, 0.1, 1.0))]
+MOMENTS = [{"damping": d, "betas": (b, 0.9)} for d, b in product((0.01, 0.1), (0.5, 0.8))]
+GRIDS = {"Adam": MOMENTS, "AMSGrad": MOMENTS}  # the other arms try DAMPINGS
+CHOSEN = {  # each arm's best setting in tuning.md
+    "memory": {"NPG": 2, "Adagrad": 2, "Adam": 2, "AMSGrad": 2},
+    "small batch": {"NPG": 2, "shrinkage": 2, "his shrinkage": 2},
 }
 SIZES = {"smoke": (1, 400), "laptop": (5, 1_000_000), "paper": (10, 1_000_000)}  # seeds, steps
 AUTHORS_SEEDS, TUNING_SHARE = 3, 0.3
 SMOOTH = 80_000  # steps in a trailing mean
-STAGES = ("authors", "memory", "small batch")
+STAGES = ("authors", "memory", "small batch", "his damping")  # the last has the small batch too
 
 
 def trials(size: Size) -> list[Trial]:
@@ -60,7 +66,7 @@ def trials(size: Size) -> list[Trial]:
     seeds, smoke = reported_seeds(count), size == "smoke"
     quick = {"batch_size": 200, "num_envs": 2, "env_name": TASKS[0]} if smoke else {}
 
-    def trial(stage: str, task: str, arm: str, seed: int, changes: Any, **labels: int) -> Trial:
+    def trial(stage: str, task: str, arm: str, seed: int, changes: Any, **labels: Any) -> Trial:
         length = round(steps * (TUNING_SHARE if stage == "tuning" else 1))
         run = {"seed": seed, "total_steps": length, "eval_episodes": 0} | changes | quick
         if stage == "authors":
@@ -70,20 +76,25 @@ def trials(size: Size) -> list[Trial]:
         named = {"stage": stage, "task": task, "arm": arm, "seed": seed} | labels
         return Trial.training(named, config, seconds, after=step_means)
 
-    def point(arm: str, index: int) -> dict[str, Any]:
-        optimizer, grid = GRIDS[arm]
-        return LARGE | {"optimizer": optimizer} | grid[index]
-
-    tuning = product(TASKS, GRIDS, range(1 if smoke else len(DAMPINGS)))
-    cells = [("memory", arm, point(arm, index)) for arm, index in CHOSEN.items()]
-    cells += [("small batch", arm, SMALL | changes) for arm, changes in SHRINKAGES.items()]
+    tuned = [(stage, arm) for stage, arms in ARMS.items() for arm in arms]
+    tuning = [
+        trial("tuning", task, arm, 0, ARMS[stage][arm] | setting, tunes=stage, setting=index)
+        for task, (stage, arm) in product(TASKS, tuned)
+        for index, setting in enumerate(_grid(arm)[: 1 if smoke else None])
+    ]
+    cells = [(s, arm, ARMS[s][arm] | _grid(arm)[CHOSEN[s][arm]]) for s, arm in tuned]
+    cells += [("his damping", arm, own | HIS_DAMPING) for arm, own in ARMS["small batch"].items()]
     reported = product(seeds, TASKS, cells)
     authors = product(seeds[:AUTHORS_SEEDS], AUTHORS.items())
     return [
-        *(trial("tuning", task, arm, 0, point(arm, i), setting=i) for task, arm, i in tuning),
+        *tuning,
         *(trial(stage, task, arm, seed, own) for seed, task, (stage, arm, own) in reported),
         *(trial("authors", "HopperBullet", arm, seed, own) for seed, (arm, own) in authors),
     ]
+
+
+def _grid(arm: str) -> list[dict[str, Any]]:
+    return GRIDS.get(arm, DAMPINGS)
 
 
 def step_means(folder: Path) -> dict[str, float]:
@@ -96,7 +107,8 @@ def step_means(folder: Path) -> dict[str, float]:
 def draw(runs: list[Record], folder: Path) -> None:
     """Draw each stage's curves, with tables that set each arm against plain NPG."""
     runs = [curves.smoothed_by_steps(run, SMOOTH) for run in runs]
-    tables.write_markdown(_tuning(select(runs, stage="tuning")), folder / "tuning.md")
+    rows = [row for stage in ARMS for row in _tuning(stage, select(runs, tunes=stage))]
+    tables.write_markdown(rows, folder / "tuning.md")
     stages = {stage: select(runs, stage=stage) for stage in STAGES}
     cells = [(s, *each) for s, own in stages.items() for each in group(own, "task").items()]
     figure, panels = figures.panels(len(cells), columns=3)
@@ -118,20 +130,21 @@ def _row(runs: list[Record], baseline: list[Record]) -> dict[str, str]:
     return row | (contrast(runs, baseline) if row["arm"] != "NPG" else {})
 
 
-def _tuning(runs: list[Record]) -> list[dict[str, str]]:
+def _tuning(stage: str, runs: list[Record]) -> list[dict[str, str]]:
     """A setting's score is its area over the mean area on the task, averaged over the tasks."""
     areas = {task: curves.areas(own) for task, own in group(runs, "task").items()}
     rows = []
-    for arm, (_, grid) in GRIDS.items():
+    for arm, chosen in CHOSEN[stage].items():
         for index, own in group(select(runs, arm=arm), "setting").items():
             shares = [a / areas[r.labels["task"]].mean() for r in own for a in curves.areas([r])]
             rows.append(
                 {
+                    "stage": stage,
                     "arm": arm,
-                    "setting": ", ".join(f"{name} {value}" for name, value in grid[index].items()),
+                    "setting": ", ".join(f"{k} {value}" for k, value in _grid(arm)[index].items()),
                     "runs": headcount(own),
                     "score": f"{np.mean(shares):.2f}" if shares else "",
-                    "chosen": "yes" if index == CHOSEN[arm] else "",
+                    "chosen": "yes" if index == chosen else "",
                 }
             )
     return rows

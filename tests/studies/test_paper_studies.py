@@ -31,12 +31,13 @@ def test_each_optimiser_is_set_against_the_npg_of_its_own_stage(tmp_path):
     drawn(optimisers_paper, level, tmp_path, "tuning.md", {"kl": 0.01, "rho": 0, "shift": 0})
     ratios = {
         stage: [row["ratio of areas"] for row in cells(tmp_path / f"{stage}.md")]
-        for stage in ("authors", "memory", "small_batch")
+        for stage in ("authors", "memory", "small_batch", "his_damping")
     }
     assert ratios == {
         "authors": ["", "2.00", "1.00", "1.00", "1.00"],
         "memory": ["", "1.00", "2.00", "1.00"],
-        "small_batch": ["", "0.50", "1.00", "1.00"],
+        "small_batch": ["", "0.50", "1.00"],
+        "his_damping": ["", "0.50", "1.00"],
     }
 
 
