@@ -7,16 +7,19 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bqpg.analysis import curves, figures, tables
-from bqpg.analysis.data import Record, finished, group, select
+from bqpg.analysis.data import Record, finished, group, headcount, select
 from bqpg.evolution import ESConfig
 from bqpg.evolution.config import PAPER
 from bqpg.evolution.tasks import ANT_WALL, PAPER_POINT_WALL
 from bqpg.studies import Size, reported_seeds
 from bqpg.studies.evolution import passes, play_final_policy, plot_paths
+from bqpg.studies.support.wall_probe import probe
 from bqpg.sweeps.trials import Trial
 
-KEEP = ("iteration", "return_unperturbed")
+KEEP = ("iteration", "return_unperturbed", "held", "share_past", "cosine")
 METHODS: dict[str, dict[str, Any]] = {
     "ES": {"wasserstein": False},
     "WNES": {},
@@ -28,12 +31,14 @@ SECONDS_AN_EPISODE = {"Point": 0.0012, "Ant": 0.04}
 POINT_PAIRS, ANT_PAIRS = 50, 251  # the authors' population on each task
 # Each takes back one of the authors' behaviours.
 CHANGES = {name: ESConfig.defaults()[name] for name in (*PAPER, "lr")} | {"correction": 1}
+NOT_IN_ES = ("novelty_rule", "correction", "adaptive_damping")
+PROBED = 40  # iterations, by which most runs have left the wall
 ESCAPED = -750  # a point that stops at the wall gets about −775, here and in the authors' logs
 SEEDS = reported_seeds(5)
 
 
 def trials(size: Size) -> list[Trial]:
-    """Run the point at both populations and rates. In full, add the other changes and the ant."""
+    """Run the point at both populations, with each change, and probed. In full, add the ant."""
 
     def trial(task: str, pairs: int, change: str, method: str, seed: int) -> Trial:
         chosen = METHODS[method] | {name: CHANGES[name] for name in CHANGES.keys() & {change}}
@@ -45,21 +50,35 @@ def trials(size: Size) -> list[Trial]:
         seconds = 2 * pairs * (config.iterations or 0) * SECONDS_AN_EPISODE[task]
         return Trial.training(labels, config, seconds, after=play_final_policy)
 
+    def watched(method: str, seed: int) -> Trial:
+        pairs, iterations = (3, 2) if size == "smoke" else (ANT_PAIRS, PROBED)
+        return Trial.computing(
+            {"task": "probe", "method": method, "seed": seed},
+            probe,
+            2 * pairs * iterations * SECONDS_AN_EPISODE["Point"],
+            **{"iterations": iterations, "num_pairs": pairs, "seed": seed} | METHODS[method],
+        )
+
     if size == "smoke":
-        return [trial("Point", 3, "none", method, SEEDS[0]) for method in METHODS]
+        return [*(trial("Point", 3, "none", m, SEEDS[0]) for m in METHODS), watched("WNES", 0)]
     cells = [("Point", pairs, "none", m) for pairs in (ANT_PAIRS, POINT_PAIRS) for m in METHODS]
     cells += [("Point", ANT_PAIRS, "lr", method) for method in ("ES", "WNES")]  # the ant's rate
+    cells += [("Point", POINT_PAIRS, change, "BG-WNES") for change in CHANGES]
+    cells += [("Point", POINT_PAIRS, each, "ES") for each in CHANGES if each not in NOT_IN_ES]
     if size == "paper":
-        cells += [("Point", POINT_PAIRS, change, "BG-WNES") for change in CHANGES]
         cells += [("Ant", ANT_PAIRS, "none", method) for method in METHODS]
-    return [trial(*cell, seed) for cell, seed in product(cells, SEEDS)]
+    runs = [trial(*cell, seed) for cell, seed in product(cells, SEEDS)]
+    return runs + [watched(*each) for each in product(("ES", "WNES"), SEEDS)]
 
 
 def draw(runs: list[Record], folder: Path) -> None:
-    """Draw the curves and the final paths, with a table of the outcomes."""
+    """Draw the curves and the final paths, with tables of the outcomes and the probes."""
+    probes = group(select(runs, task="probe"), "method").values()
+    tables.write_markdown([probed(own) for own in probes], folder / "at_the_wall.md")
     cells = {
         f"{task}, {pairs} pairs": members
         for task, own in group(runs, "task").items()
+        if task in TASKS
         for pairs, members in group(own, "pairs").items()
     }
     figure, axes = figures.panels(len(cells))
@@ -76,7 +95,7 @@ def draw(runs: list[Record], folder: Path) -> None:
         for method, own in group(changed, "method").items()
     ]
     tables.write_markdown([outcome(*arm) for arm in arms], folder / "outcomes.md")
-    shown = [arm for arm in arms if "Point" in arm[0] and arm[2] in ("none", "lr")]
+    shown = [arm for arm in arms if "Point" in arm[0] and (arm[2] == "none" or "251" in arm[0])]
     figure, axes = figures.panels(len(shown), columns=2)
     figure.set_figheight(figure.get_figheight() * 0.65)
     for each, (title, method, _, own) in zip(axes, shown, strict=True):
@@ -96,3 +115,14 @@ def outcome(title: str, method: str, change: str, runs: list[Record]) -> dict[st
         "final return": tables.mean_score(finals, ".0f"),
         "by seed": ", ".join(f"{final:.0f}" for final in finals),
     } | changed
+
+
+def probed(runs: list[Record]) -> dict[str, str]:
+    """Return a method's row: each seed's medians over the iterations that the wall held it."""
+    held = [(run, run["held"] == 1) for run in finished(runs)]
+    row = {"method": runs[0].labels["method"], "runs": headcount(runs)}
+    row["iterations held"] = ", ".join(str(when.sum()) for _, when in held)
+    for title, name in {"share past the wall": "share_past", "cosine with ES": "cosine"}.items():
+        medians = [np.median(run[name][when]) for run, when in held if run.has(name) and when.any()]
+        row[title] = ", ".join(f"{median:.2f}" for median in medians)
+    return row

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from bqpg.analysis import data
+from bqpg.evolution.tasks.wall import PaperPointWall
 from bqpg.runs import records
-from bqpg.studies import learning_curves, optimisers_paper
+from bqpg.studies import evolution_paper, learning_curves, optimisers_paper
+from bqpg.studies.support import wall_probe
 from bqpg.sweeps import trials
 from support.tables import cells, drawn
 
@@ -48,3 +50,26 @@ def test_a_lagged_optimiser_steps_by_the_studys_kl(tmp_path):
     kls = [row["kl"] for row in records.read_metrics(tmp_path)]
     assert kls == pytest.approx([0.01, 0.01], rel=0.01)
     assert trial.record(tmp_path).summary["kl"] == pytest.approx(np.mean(kls))
+
+
+def test_each_es_variant_takes_back_one_behaviour():
+    plan = data.select(evolution_paper.trials("laptop"), task="Point", pairs=50, seed=100)
+    for method, count in ("ES", 5), ("BG-WNES", 8):
+        base, *variants = data.select(plan, method=method)
+        assert [changed(t, base) for t in variants] == [{t.labels["change"]} for t in variants]
+        assert len(variants) == count
+
+
+@pytest.mark.parametrize(
+    ("centre", "held"), [([13.2, -1], 1), ([13.2, 3], 0), ([15, 0], 0), ([8, 0], 0)]
+)
+def test_the_probe_counts_perturbed_episodes_by_the_tasks_own_rule(centre, held):
+    finals = np.array([[14.29, 0], [14.31, 5], [30, 0], [0, 20], [2, 2], centre])
+    assert PaperPointWall().passed(finals[:-1]).mean() == 0.4
+    assert wall_probe.at_the_wall(finals) == {"held": held, "share_past": 0.4}
+
+
+def test_the_probes_table_leaves_out_iterations_away_from_the_wall():
+    columns = {"held": [0, 1, 1, 1, 0], "share_past": [1, 0.1, 0.2, 0.6, 1]}
+    row = evolution_paper.probed([data.Record({"method": "ES"}, data.FINISHED, columns)])
+    assert list(row.values())[2:] == ["3", "0.20", ""]
