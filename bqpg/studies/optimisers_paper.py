@@ -51,8 +51,8 @@ DAMPINGS: list[dict[str, Any]] = [HIS_DAMPING, *({"damping": d} for d in (0.01, 
 MOMENTS = [{"damping": d, "betas": (b, 0.9)} for d, b in product((0.01, 0.1), (0.5, 0.8))]
 GRIDS = {"Adam": MOMENTS, "AMSGrad": MOMENTS}  # the other arms try DAMPINGS
 CHOSEN = {  # each arm's best setting in tuning.md
-    "memory": {"NPG": 2, "Adagrad": 2, "Adam": 2, "AMSGrad": 2},
-    "small batch": {"NPG": 2, "shrinkage": 2, "his shrinkage": 2},
+    "memory": {"NPG": 2, "Adagrad": 3, "Adam": 3, "AMSGrad": 1},
+    "small batch": {"NPG": 3, "shrinkage": 3, "his shrinkage": 3},
 }
 SIZES = {"smoke": (1, 400), "laptop": (5, 1_000_000), "paper": (10, 1_000_000)}  # seeds, steps
 AUTHORS_SEEDS, TUNING_SHARE = 3, 0.3
@@ -82,7 +82,9 @@ def trials(size: Size) -> list[Trial]:
         for task, (stage, arm) in product(TASKS, tuned)
         for index, setting in enumerate(_grid(arm)[: 1 if smoke else None])
     ]
-    cells = [(s, arm, ARMS[s][arm] | _grid(arm)[CHOSEN[s][arm]]) for s, arm in tuned]
+    cells = [(stage, arm, _chosen(stage, arm)) for stage, arm in tuned]
+    adam = _chosen("memory", "Adam")
+    cells += [("memory", "Adam's momentum alone", adam | {"betas": (adam["betas"][0], 0.0)})]
     cells += [("his damping", arm, own | HIS_DAMPING) for arm, own in ARMS["small batch"].items()]
     reported = product(seeds, TASKS, cells)
     authors = product(seeds[:AUTHORS_SEEDS], AUTHORS.items())
@@ -95,6 +97,10 @@ def trials(size: Size) -> list[Trial]:
 
 def _grid(arm: str) -> list[dict[str, Any]]:
     return GRIDS.get(arm, DAMPINGS)
+
+
+def _chosen(stage: str, arm: str) -> dict[str, Any]:
+    return ARMS[stage][arm] | _grid(arm)[CHOSEN[stage][arm]]
 
 
 def step_means(folder: Path) -> dict[str, float]:
