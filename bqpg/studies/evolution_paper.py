@@ -30,8 +30,9 @@ TASKS = {"Point": PAPER_POINT_WALL, "Ant": ANT_WALL}
 SECONDS_AN_EPISODE = {"Point": 0.0012, "Ant": 0.04}
 POINT_PAIRS, ANT_PAIRS = 50, 251  # the authors' population on each task
 # Each takes back one of the authors' behaviours.
-CHANGES = {name: ESConfig.defaults()[name] for name in (*PAPER, "lr")} | {"correction": 1}
-NOT_IN_ES = ("novelty_rule", "correction", "adaptive_damping")
+CHANGES = {name: ESConfig.defaults()[name] for name in (*PAPER, "lr", "embedding")}
+CHANGES["correction"] = 1  # the natural gradient, where our default has the authors' sign too
+NOT_IN_ES = ("embedding", "novelty_rule", "correction", "adaptive_damping")
 PROBED = 40  # iterations, by which most runs have left the wall
 ESCAPED = -750  # a point that stops at the wall gets about −775, here and in the authors' logs
 SEEDS = reported_seeds(5)
