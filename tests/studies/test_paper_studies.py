@@ -9,6 +9,7 @@ from bqpg.runs import records
 from bqpg.studies import evolution_paper, learning_curves, optimisers_paper
 from bqpg.studies.support import wall_probe
 from bqpg.sweeps import trials
+from support.sweeping import ROOT
 from support.tables import cells, drawn
 
 pytest.importorskip("matplotlib")
@@ -37,10 +38,18 @@ def test_each_optimiser_is_set_against_the_npg_of_its_own_stage(tmp_path):
     }
     assert ratios == {
         "authors": ["", "2.00", "1.00", "1.00", "1.00"],
-        "memory": ["", "1.00", "2.00", "1.00"],
+        "memory": ["", "1.00", "2.00", "1.00", "1.00"],
         "small_batch": ["", "0.50", "1.00"],
         "his_damping": ["", "0.50", "1.00"],
     }
+
+
+def test_each_optimiser_is_reported_at_its_best_setting_of_four():
+    grids = {}
+    for row in cells(ROOT / "results/optimisers_paper/tuning.md"):
+        grids.setdefault((row["stage"], row["arm"]), []).append(row)
+    assert [len(rows) for rows in grids.values()] == [4] * 7
+    assert all(max(rows, key=lambda row: float(row["score"]))["chosen"] for rows in grids.values())
 
 
 def test_a_lagged_optimiser_steps_by_the_studys_kl(tmp_path):
@@ -54,7 +63,7 @@ def test_a_lagged_optimiser_steps_by_the_studys_kl(tmp_path):
 
 def test_each_es_variant_takes_back_one_behaviour():
     plan = data.select(evolution_paper.trials("laptop"), task="Point", pairs=50, seed=100)
-    for method, count in ("ES", 5), ("BG-WNES", 8):
+    for method, count in ("ES", 5), ("BG-WNES", 9):
         base, *variants = data.select(plan, method=method)
         assert [changed(t, base) for t in variants] == [{t.labels["change"]} for t in variants]
         assert len(variants) == count
