@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bqpg.analysis import curves, figures, tables
-from bqpg.analysis.data import Record, group, headcount, read_columns, select, summaries
+from bqpg.analysis.data import Record, group, has_begun, headcount, read_columns, select, summaries
 from bqpg.pg.config import Config
 from bqpg.runs.provenance import SOURCE
 from bqpg.settings.files import read_mapping
@@ -117,7 +117,8 @@ def draw(runs: list[Record], folder: Path) -> None:
     tables.write_markdown(rows, folder / "tuning.md")
     stages = {stage: select(runs, stage=stage) for stage in STAGES}
     cells = [(s, *each) for s, own in stages.items() for each in group(own, "task").items()]
-    figure, panels = figures.panels(len(cells), columns=3)
+    cells = [(stage, task, own) for stage, task, own in cells if has_begun(own)]
+    figure, panels = figures.panels(len(cells), columns=2)
     for panel, (stage, task, own) in zip(panels, cells, strict=True):
         figures.learning_curves(panel, group(own, "arm"), f"{stage}: {task}", smooth=1)
     figures.save(figure, folder / "curves.png")
@@ -131,9 +132,11 @@ def _row(runs: list[Record], baseline: list[Record]) -> dict[str, str]:
     for title, name in {"mean KL": "kl", "ρ": "rho", "ρd": "shift"}.items():
         values = summaries(runs, name)
         row[title] = f"{np.mean(values):.2g}" if any(values) else ""
+    rivals = [] if row["arm"] == "NPG" else baseline
     for task, own in group(runs, "task").items():
-        row[task] = tables.mean_score(curves.finals(own, smooth=1))
-    return row | (contrast(runs, baseline) if row["arm"] != "NPG" else {})
+        row[f"{task}: final"] = tables.mean_score(curves.finals(own, smooth=1))
+        row[f"{task}: ratio of areas"] = contrast(own, rivals).get("ratio of areas", "")
+    return row | contrast(runs, rivals)
 
 
 def _tuning(stage: str, runs: list[Record]) -> list[dict[str, str]]:
