@@ -65,6 +65,7 @@ def trials(size: Size) -> list[Trial]:
     cells = [("Point", pairs, "none", m) for pairs in (ANT_PAIRS, POINT_PAIRS) for m in METHODS]
     cells += [("Point", ANT_PAIRS, "lr", method) for method in ("ES", "WNES")]  # the ant's rate
     cells += [("Point", POINT_PAIRS, change, "BG-WNES") for change in CHANGES]
+    cells += [("Point", POINT_PAIRS, "lr", method) for method in ("WNES", "BGES")]
     cells += [("Point", POINT_PAIRS, each, "ES") for each in CHANGES if each not in NOT_IN_ES]
     if size == "paper":
         cells += [("Ant", ANT_PAIRS, "none", method) for method in METHODS]
@@ -96,7 +97,7 @@ def draw(runs: list[Record], folder: Path) -> None:
         for method, own in group(changed, "method").items()
     ]
     tables.write_markdown([outcome(*arm) for arm in arms], folder / "outcomes.md")
-    shown = [arm for arm in arms if "Point" in arm[0] and (arm[2] == "none" or "251" in arm[0])]
+    shown = [arm for arm in arms if "Point" in arm[0] and arm[2] in ("none", "lr")]
     figure, axes = figures.panels(len(shown), columns=2)
     figure.set_figheight(figure.get_figheight() * 0.65)
     for each, (title, method, _, own) in zip(axes, shown, strict=True):
@@ -124,6 +125,6 @@ def probed(runs: list[Record]) -> dict[str, str]:
     row = {"method": runs[0].labels["method"], "runs": headcount(runs)}
     row["iterations held"] = ", ".join(str(when.sum()) for _, when in held)
     for title, name in {"share past the wall": "share_past", "cosine with ES": "cosine"}.items():
-        medians = [np.median(run[name][when]) for run, when in held if run.has(name) and when.any()]
-        row[title] = ", ".join(f"{median:.2f}" for median in medians)
+        seen = [run[name][when] for run, when in held if run.has(name)]
+        row[title] = ", ".join(f"{np.median(each):.2f}" if len(each) else "-" for each in seen)
     return row

@@ -117,7 +117,7 @@ def draw(runs: list[Record], folder: Path) -> None:
     tables.write_markdown(rows, folder / "tuning.md")
     stages = {stage: select(runs, stage=stage) for stage in STAGES}
     cells = [(s, *each) for s, own in stages.items() for each in group(own, "task").items()]
-    cells = [(stage, task, own) for stage, task, own in cells if has_begun(own)]
+    cells = [(stage, task, own) for stage, task, own in cells if has_begun(own)] or cells[:1]
     figure, panels = figures.panels(len(cells), columns=2)
     for panel, (stage, task, own) in zip(panels, cells, strict=True):
         figures.learning_curves(panel, group(own, "arm"), f"{stage}: {task}", smooth=1)

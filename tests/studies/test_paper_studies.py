@@ -28,7 +28,7 @@ def test_each_walker_variant_takes_back_one_departure():
 
 def test_each_optimiser_is_set_against_the_npg_of_its_own_stage(tmp_path):
     def level(trial):
-        scale = len(trial.labels["stage"]) * len(trial.labels["task"])
+        scale = ord(trial.labels["stage"][0]) * len(trial.labels["task"])
         return scale * {"Adam": 2, "shrinkage": 0.5}.get(trial.labels["arm"], 1)
 
     drawn(optimisers_paper, level, tmp_path, "tuning.md", {"kl": 0.01, "rho": 0, "shift": 0})
@@ -50,6 +50,20 @@ def test_each_optimiser_is_reported_at_its_best_setting_of_four():
         grids.setdefault((row["stage"], row["arm"]), []).append(row)
     assert [len(rows) for rows in grids.values()] == [4] * 7
     assert all(max(rows, key=lambda row: float(row["score"]))["chosen"] for rows in grids.values())
+
+
+@pytest.mark.parametrize(
+    ("study", "begun"), [(optimisers_paper, "tunes"), (learning_curves, "variant")]
+)
+def test_a_study_draws_when_only_trials_with_no_curve_have_run(study, begun, tmp_path):
+    runs = [
+        data.Record(
+            t.labels, data.FAILED if begun in t.labels else data.NOT_RUN, {}, {}, t.request()
+        )
+        for t in study.trials("smoke")
+    ]
+    study.draw(runs, tmp_path)
+    assert any("failed" in table.read_text() for table in tmp_path.glob("*.md"))
 
 
 def test_a_lagged_optimiser_steps_by_the_studys_kl(tmp_path):
