@@ -49,7 +49,6 @@ ARMS: dict[str, Arms] = {  # of the stages that are tuned
 HIS_DAMPING = {"damping": 1e-4}
 DAMPINGS: list[dict[str, Any]] = [HIS_DAMPING, *({"damping": d} for d in (0.01, 0.1, 1.0))]
 MOMENTS = [{"damping": d, "betas": (b, 0.9)} for d, b in product((0.01, 0.1), (0.5, 0.8))]
-GRIDS = {"Adam": MOMENTS, "AMSGrad": MOMENTS}  # the other arms try DAMPINGS
 CHOSEN = {  # each arm's best setting in tuning.md
     "memory": {"NPG": 2, "Adagrad": 3, "Adam": 3, "AMSGrad": 1},
     "small batch": {"NPG": 3, "shrinkage": 3, "his shrinkage": 3},
@@ -80,7 +79,7 @@ def trials(size: Size) -> list[Trial]:
     tuning = [
         trial("tuning", task, arm, 0, ARMS[stage][arm] | setting, tunes=stage, setting=index)
         for task, (stage, arm) in product(TASKS, tuned)
-        for index, setting in enumerate(_grid(arm)[: 1 if smoke else None])
+        for index, setting in enumerate(_grid(stage, arm)[: 1 if smoke else None])
     ]
     cells = [(stage, arm, _chosen(stage, arm)) for stage, arm in tuned]
     adam = _chosen("memory", "Adam")
@@ -95,12 +94,14 @@ def trials(size: Size) -> list[Trial]:
     ]
 
 
-def _grid(arm: str) -> list[dict[str, Any]]:
-    return GRIDS.get(arm, DAMPINGS)
+def _grid(stage: str, arm: str) -> list[dict[str, Any]]:
+    if stage == "small batch":
+        return [*DAMPINGS, {"damping": 10.0}]
+    return MOMENTS if arm in ("Adam", "AMSGrad") else DAMPINGS
 
 
 def _chosen(stage: str, arm: str) -> dict[str, Any]:
-    return ARMS[stage][arm] | _grid(arm)[CHOSEN[stage][arm]]
+    return ARMS[stage][arm] | _grid(stage, arm)[CHOSEN[stage][arm]]
 
 
 def step_means(folder: Path) -> dict[str, float]:
@@ -150,7 +151,7 @@ def _tuning(stage: str, runs: list[Record]) -> list[dict[str, str]]:
                 {
                     "stage": stage,
                     "arm": arm,
-                    "setting": ", ".join(f"{k} {value}" for k, value in _grid(arm)[index].items()),
+                    "setting": ", ".join(f"{k} {v}" for k, v in _grid(stage, arm)[index].items()),
                     "runs": headcount(own),
                     "score": f"{np.mean(shares):.2f}" if shares else "",
                     "chosen": "yes" if index == chosen else "",
