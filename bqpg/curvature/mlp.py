@@ -7,7 +7,7 @@ arithmetic and stays in cache.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ from bqpg.curvature.jacobian import Metric
 
 WIDE = 4  # columns from which a block counts as wide
 CHUNK = 1 << 19  # numbers in a chunk's temporary arrays
+LEAST_ROWS = 384  # of a chunk, since each one reads the whole block again
 
 
 class MLPJacobian:
@@ -43,7 +44,7 @@ class MLPJacobian:
         result = shared @ block[: self.shared]
         for rows in self._chunks(block.shape[1] * max(self.sizes[1:])):
             deltas = self._deltas(own[rows, None], rows)
-            result[rows] += self._push_block(weights, deltas, rows)[..., 0]
+            result[rows] += self._push_block(weights, deltas, rows)[:, 0]
         return result
 
     def combine(self, cotangent: Tensor, weights: Tensor) -> Tensor:
@@ -53,7 +54,7 @@ class MLPJacobian:
         totals = self._zero_totals(weights.shape[1])
         for rows in self._chunks(weights.shape[1] * max(self.sizes[1:])):
             deltas = self._deltas(own[rows, None], rows)
-            self._pull_block(totals, deltas, weights[rows, :, None], rows)
+            self._pull_block(totals, deltas, weights[rows, :, None].contiguous(), rows)
         return self._flat(shared.mT @ weights, totals)
 
     def pullback(self, metric: Metric, block: Tensor) -> Tensor:
@@ -73,7 +74,7 @@ class MLPJacobian:
         """Half the work of `pullback`, since nothing is pulled back."""
         total = block.new_zeros(block.shape[1], block.shape[1])
         for rows, _, tangents in self._tangents(block):
-            total += torch.tensordot(tangents, metric(tangents, rows), dims=([0, 2], [0, 2]))
+            total.addmm_(tangents.mT.flatten(0, 1).mT, metric(tangents, rows).mT.flatten(0, 1))
         return total
 
     def energy(self, cotangent: Tensor, generator: torch.Generator) -> Tensor:
@@ -86,7 +87,7 @@ class MLPJacobian:
         return total
 
     def _chunks(self, numbers_a_sample: int) -> Iterator[slice]:
-        size = max(32, CHUNK // numbers_a_sample)
+        size = max(LEAST_ROWS, CHUNK // numbers_a_sample)
         return (slice(at, min(at + size, self.count)) for at in range(0, self.count, size))
 
     # One vector: tangent and adjoint passes.
@@ -122,13 +123,13 @@ class MLPJacobian:
         return [torch.nn.functional.pad(values, (0, 1), value=1) for values in self.inputs]
 
     def _tangents(self, block: Tensor) -> Iterator[tuple[slice, list[Tensor], Tensor]]:
-        """Yield each chunk's rows, the deltas of its outputs, and JᵢV as (c, k, m)."""
+        """Yield each chunk's rows, its outputs' deltas, and JᵢV as (c, k, m), k innermost."""
         weights, identity = self._by_layer(block), torch.eye(self.sizes[-1]).to(block)
         for rows in self._chunks(block.shape[1] * max(self.sizes[1:])):
             deltas = self._deltas(identity.expand(rows.stop - rows.start, -1, -1), rows)
             own = self._push_block(weights, deltas, rows)
-            rest = block[: self.shared].mT.expand(len(own), -1, -1)
-            yield rows, deltas, torch.cat([own, rest], dim=2)
+            rest = block[: self.shared].expand(len(own), -1, -1)
+            yield rows, deltas, torch.cat([own, rest], dim=1).mT
 
     def _deltas(self, cotangents: Tensor, rows: slice) -> list[Tensor]:
         """Backpropagate (c, r, outputs) to every layer: (c, r, its width) each."""
@@ -155,10 +156,10 @@ class MLPJacobian:
         return torch.cat(parts, dim=1).mT
 
     def _push_block(self, weights: list[Tensor], deltas: list[Tensor], rows: slice) -> Tensor:
-        """Return Σ over layers of δᵀVx, (c, k, r)."""
+        """Return Σ over layers of δᵀVx, (c, r, k)."""
         layers = zip(self._augmented, weights, deltas, strict=True)
         terms = [_push_layer(inputs[rows], weight, delta) for inputs, weight, delta in layers]
-        return torch.stack(terms).sum(0).mT
+        return reduce(Tensor.add_, terms)
 
     def _pull_block(
         self, totals: list[Tensor], deltas: list[Tensor], weights: Tensor, rows: slice

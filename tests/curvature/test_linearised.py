@@ -14,7 +14,8 @@ paths = pytest.mark.parametrize("fast", [True, False], ids=["mlp", "torch.func"]
 @paths
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 1e-5)])
 def test_products_match_dense_matrices(family, fast, dtype, tolerance, monkeypatch):
-    monkeypatch.setattr(mlp, "CHUNK", 1)  # so that 75 samples make three unequal chunks
+    monkeypatch.setattr(mlp, "CHUNK", 1)
+    monkeypatch.setattr(mlp, "LEAST_ROWS", 32)  # so that 75 samples make three unequal chunks
     policy = small_policy(family, samples=75, fast=fast, dtype=dtype)
     assert isinstance(policy.jacobian, mlp.MLPJacobian if fast else FunctionJacobian)
     U, G = dense.scores(policy), dense.fisher(policy, 0.1)
