@@ -1,7 +1,11 @@
-"""Where an iteration goes, and how the paper's update grows with rank and parameters."""
+"""Where an iteration goes, and how the paper's update grows with rank, parameters and samples."""
 
+import multiprocessing
+import os
+import resource
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -13,6 +17,7 @@ from tqdm import tqdm
 
 from benchmarks.harness import Figure, alternate, ratios, report
 from bqpg import Config
+from bqpg.core.batch import Batch
 from bqpg.pg.learner import PolicyGradientLearner
 from bqpg.settings.run import usable_cores
 
@@ -26,6 +31,11 @@ STAGES = {  # a part of the learner, and its methods
     "UAPG": ("uapg", "rescale"),
 }
 LARGER = {"twice the rank": {"svd_low_rank": 90}, "twice the width": {"hidden_sizes": [128, 128]}}
+MORE = {"ten times the samples": {"batch_size": 150_000}}
+ALLOCATORS = {  # glibc maps every array over 32 MB afresh, so each of its pages faults
+    "stock malloc": {},
+    "malloc keeps its memory": {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)},
+}
 
 
 def learner_for(task: str, **changes: Any) -> closing[PolicyGradientLearner]:
@@ -66,15 +76,34 @@ def shares(learner: PolicyGradientLearner, rounds: int) -> list[Figure]:
     ]
 
 
-def growth() -> list[Figure]:
+def growth(larger: dict[str, Any]) -> list[Figure]:
+    """Return each larger update's time over the preset's, and their page faults."""
+    faults: dict[str, list[float]] = {name: [] for name in ("as it is", *larger)}
+
+    def update(name: str, learner: PolicyGradientLearner, batch: Batch) -> None:
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        learner.update(batch, 1)
+        faults[name].append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+
     with ExitStack() as stack:
         jobs = {}
-        for name, changes in {"as it is": {}, **LARGER}.items():
+        for name, changes in {"as it is": {}, **larger}.items():
             learner = stack.enter_context(learner_for(TASKS[0], num_workers=1, **changes))
             batch, _ = learner.rollouts.collect(learner.policy.flat(), 1)
-            jobs[name] = partial(learner.update, batch, 1)
+            jobs[name] = partial(update, name, learner, batch)
         seconds = alternate(jobs, rounds=3)
-    return [Figure(f"update, {n}", ratios(seconds[n], seconds["as it is"])) for n in LARGER]
+    times = [Figure(f"update, {n}", ratios(seconds[n], seconds["as it is"])) for n in larger]
+    return times + [Figure(f"page faults, {name}", own[1:]) for name, own in faults.items()]
+
+
+def growth_by_allocator() -> list[Figure]:
+    figures = []
+    for name, variables in ALLOCATORS.items():
+        spawn = multiprocessing.get_context("spawn")
+        with mock.patch.dict(os.environ, variables), ProcessPoolExecutor(1, spawn) as pool:
+            own = pool.submit(growth, MORE).result()
+        figures += [replace(each, name=f"{name}: {each.name}") for each in own]
+    return figures
 
 
 def main() -> None:
@@ -82,7 +111,7 @@ def main() -> None:
     for task in tqdm(TASKS):
         with learner_for(task) as learner:
             figures += [replace(each, name=f"{task}: {each.name}") for each in shares(learner, 3)]
-    report("breakdown", figures + growth())
+    report("breakdown", figures + growth(LARGER) + growth_by_allocator())
 
 
 if __name__ == "__main__":
