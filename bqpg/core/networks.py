@@ -72,7 +72,9 @@ def backward(
 
 
 class MLP(nn.Module):
-    """Linear layers with tanh between them: (n, sizes[0]) -> (n, sizes[-1])."""
+    """Linear layers with `activation` between them: (n, sizes[0]) -> (n, sizes[-1])."""
+
+    activation = TANH  # a subclass's must work in place too, since only its result is kept
 
     def __init__(
         self, sizes: Sequence[int], orthogonal: bool = False, last_gain: float = 1
@@ -90,7 +92,8 @@ class MLP(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         layers: list[nn.Linear] = list(self.layers)  # type: ignore[arg-type]
-        return forward([(layer.weight, layer.bias) for layer in layers], inputs).output
+        weights = [(layer.weight, layer.bias) for layer in layers]
+        return forward(weights, inputs, self.activation).output
 
 
 def split_layers(vector: Tensor, sizes: Sequence[int]) -> list[tuple[Tensor, Tensor]]:

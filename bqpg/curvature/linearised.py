@@ -114,8 +114,9 @@ class LinearisedPolicy:
 
 
 def _jacobian(policy: Policy, theta: Tensor, inputs: tuple[Tensor, ...]) -> Jacobian:
-    if sizes := policy.mlp_sizes():
-        return MLPJacobian(theta, sizes, policy.family.shared, *inputs)
+    if network := policy.plain_mlp():
+        shared = policy.family.shared
+        return MLPJacobian(theta, network.sizes, shared, inputs[0], network.activation)
     if recurrent.suits(policy):
         return recurrent.RecurrentJacobian(policy, theta, *inputs)
     return FunctionJacobian(lambda theta: policy.outputs_at(theta, inputs), theta)

@@ -1,4 +1,4 @@
-"""Jacobian products for a tanh MLP, as a few large matrix multiplications.
+"""Jacobian products for an MLP, as a few large matrix multiplications.
 
 Sample i's gradient in a layer is the outer product δᵢxᵢᵀ of its backpropagated cotangent and the
 layer's input. A single vector goes through the network's tangent and adjoint passes. A wide block
@@ -12,7 +12,7 @@ from functools import cached_property, reduce
 import torch
 from torch import Tensor
 
-from bqpg.core.networks import TANH, backward, forward, split_layers
+from bqpg.core.networks import TANH, Activation, backward, forward, split_layers
 from bqpg.curvature.jacobian import Metric
 
 WIDE = 4  # columns from which a block counts as wide
@@ -23,10 +23,17 @@ LEAST_ROWS = 384  # of a chunk, since each one reads the whole block again
 class MLPJacobian:
     """The Jacobian of [MLP(x), s] in θ = [s, the MLP's parameters], for s of size `shared`."""
 
-    def __init__(self, theta: Tensor, sizes: Sequence[int], shared: int, inputs: Tensor) -> None:
+    def __init__(
+        self,
+        theta: Tensor,
+        sizes: Sequence[int],
+        shared: int,
+        inputs: Tensor,
+        activation: Activation = TANH,
+    ) -> None:
         self.sizes, self.shared, self.count = sizes, shared, len(inputs)
-        self.layers = split_layers(theta[shared:], sizes)
-        self.inputs, _, last = forward(self.layers, inputs)
+        self.layers, self.activation = split_layers(theta[shared:], sizes), activation
+        self.inputs, _, last = forward(self.layers, inputs, activation)
         self.outputs = torch.cat([last, theta[:shared].expand(self.count, -1)], dim=1)
 
     def jvp(self, vector: Tensor) -> Tensor:
@@ -100,14 +107,15 @@ class MLPJacobian:
         ):
             direct = torch.addmm(d_bias, inputs[rows], d_weight.mT)
             if tangent is not None:
-                direct.addmm_(TANH.chain(tangent, inputs[rows]), weight.mT)
+                direct.addmm_(self.activation.chain(tangent, inputs[rows]), weight.mT)
             tangent = direct
         return torch.cat([direct, vector[: self.shared].expand(len(direct), -1)], dim=1)
 
     def _pull(self, cotangent: Tensor, rows: slice) -> Tensor:
         own, shared = cotangent.split([self.sizes[-1], self.shared], dim=1)
         inputs = [values[rows] for values in self.inputs]
-        return torch.cat([shared.sum(0), backward(self.layers, inputs, inputs[1:], own)])
+        gradient = backward(self.layers, inputs, inputs[1:], own, self.activation)
+        return torch.cat([shared.sum(0), gradient])
 
     def _pullback_one(self, metric: Metric, vector: Tensor) -> Tensor:
         total = torch.zeros_like(vector)
@@ -135,7 +143,7 @@ class MLPJacobian:
         """Backpropagate (c, r, outputs) to every layer: (c, r, its width) each."""
         deltas = [cotangents]
         for (weight, _), inputs in zip(self.layers[:0:-1], self.inputs[:0:-1], strict=True):
-            deltas.append(TANH.chain(deltas[-1] @ weight, inputs[rows, None]))
+            deltas.append(self.activation.chain(deltas[-1] @ weight, inputs[rows, None]))
         return deltas[::-1]
 
     def _by_layer(self, block: Tensor) -> list[Tensor]:

@@ -74,7 +74,7 @@ class MultiAgentConfig(RunSettings):
     episode_cap: int = setting(10_000, "longest episode", ROLLOUTS, ge=1, le=10_000_000)
     normalise_observations: bool = setting(False, "standardise by running statistics", ROLLOUTS)
     hidden_sizes: tuple[int, ...] = setting((128, 128), "layer widths", ROLLOUTS, ge=1, le=8192)
-    activation: Literal["tanh", "selu"] = setting("tanh", "between them; selu is slower", ROLLOUTS)
+    activation: Literal["tanh", "selu"] = setting("tanh", "between them", ROLLOUTS)
     log_std: float = setting(0.0, "initial log standard deviation", GAUSSIAN, ge=-10, le=10)
 
     max_kl: float = setting(0.001, "each trust region; 0.003 on navigation", UPDATE, gt=0)

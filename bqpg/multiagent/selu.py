@@ -1,29 +1,27 @@
 """The authors' networks, with scaled exponential linear units (Klambauer et al., 2017)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from bqpg.core.networks import MLP, Activation, forward
+from bqpg.core.networks import MLP, Activation
 
 ALPHA, SCALE = 1.6732632423543772, 1.0507009873554805
 
 
-def _chain(cotangent: Tensor, inputs: Tensor) -> Tensor:
-    return SCALE * cotangent * torch.where(inputs > 0, 1, ALPHA * inputs.exp())
+def _chain(cotangent: Tensor, result: Tensor) -> Tensor:
+    """The derivative is SCALE where the result is positive, and result + SCALE·ALPHA elsewhere."""
+    return torch.ops.aten.elu_backward.default(cotangent, ALPHA, SCALE, 1, True, result)
 
 
-SELU = Activation(torch.selu, _chain)
+SELU = Activation(torch.selu_, _chain)
 
 
 class SeluMLP(MLP):
-    """A policy's network. Its Jacobian products take the general path, as it has no tanh."""
+    """A policy's network, initialised as theirs is."""
+
+    activation = SELU
 
     def __init__(self, sizes: Sequence[int]) -> None:
         super().__init__(sizes, orthogonal=True, last_gain=0.001)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        layers: Any = self.layers
-        return forward([(layer.weight, layer.bias) for layer in layers], inputs, SELU).output

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from bqpg.core.batch import Batch
-from bqpg.core.networks import MLP
+from bqpg.core.networks import MLP, TANH
 from bqpg.policies.families import RULED_OUT, Family
 
 
@@ -70,10 +70,16 @@ class Policy(nn.Module):
         """Return the tensors that θ is made of, by name."""
         return {name: tensor for name, tensor in self.named_parameters() if tensor.requires_grad}
 
+    def plain_mlp(self) -> MLP | None:
+        """Return the network if the fast paths apply, which is to a fully trainable MLP."""
+        network, is_trainable = self.network, all(p.requires_grad for p in self.parameters())
+        is_plain = type(network).forward is MLP.forward and is_trainable
+        return network if is_plain and isinstance(network, MLP) else None
+
     def mlp_sizes(self) -> tuple[int, ...] | None:
-        """Return the layer sizes if the fast paths apply, which is to a fully trainable MLP."""
-        plain = type(self.network) is MLP and all(p.requires_grad for p in self.parameters())
-        return self.network.sizes if plain and isinstance(self.network, MLP) else None
+        """Return the layer sizes of a plain MLP with tanh between its layers."""
+        network = self.plain_mlp()
+        return network.sizes if network and network.activation is TANH else None
 
     def flat(self) -> Tensor:
         """Return a copy of θ, (p,): log σ, then the network's trainable tensors in order."""

@@ -41,7 +41,7 @@ COLUMNS = {
     "share of its KL": "kl_share",
     "disagreement": "consensus_disagreement",
 }
-SECONDS_A_BATCH = {"consensus": 25, "central": 1, "independent": 3}
+SECONDS_A_BATCH = {"consensus": 19, "central": 1, "independent": 3}
 SMOKE = {"batch_size": 200, "admm_iterations": 3, "hidden_sizes": [8]}
 BATCHES_AND_SEEDS = {"smoke": (2, 1), "laptop": (250, 3), "paper": (500, 5)}
 

@@ -1,8 +1,10 @@
 import pytest
 import torch
 
+from bqpg.core.networks import MLP
 from bqpg.curvature import mlp
 from bqpg.curvature.jacobian import FunctionJacobian
+from bqpg.multiagent.selu import SeluMLP
 from support import dense
 from support.dense import relative_error, small_policy
 
@@ -12,11 +14,12 @@ paths = pytest.mark.parametrize("fast", [True, False], ids=["mlp", "torch.func"]
 
 @families
 @paths
+@pytest.mark.parametrize("kind", [MLP, SeluMLP])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 1e-5)])
-def test_products_match_dense_matrices(family, fast, dtype, tolerance, monkeypatch):
+def test_products_match_dense_matrices(family, fast, kind, dtype, tolerance, monkeypatch):
     monkeypatch.setattr(mlp, "CHUNK", 1)
     monkeypatch.setattr(mlp, "LEAST_ROWS", 32)  # so that 75 samples make three unequal chunks
-    policy = small_policy(family, samples=75, fast=fast, dtype=dtype)
+    policy = small_policy(family, samples=75, fast=fast, dtype=dtype, kind=kind)
     assert isinstance(policy.jacobian, mlp.MLPJacobian if fast else FunctionJacobian)
     U, G = dense.scores(policy), dense.fisher(policy, 0.1)
     for operator, matrix in ((policy.scores, U), (policy.scores.mT, U.T), (policy.fisher(0.1), G)):

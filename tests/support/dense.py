@@ -34,11 +34,13 @@ def components(family, z):
     return [distributions.Categorical(logits=part) for part in z.split(family.sizes, dim=1)]
 
 
-def small_policy(family="gaussian", samples=60, hidden=(4, 3), fast=True, dtype=torch.float64):
+def small_policy(
+    family="gaussian", samples=60, hidden=(4, 3), fast=True, dtype=torch.float64, kind=MLP
+):
     """A policy with random weights, linearised on actions that it drew itself."""
     torch.manual_seed(0)
     family = FAMILIES[family]()
-    network = MLP([3, *hidden, family.width])
+    network = kind([3, *hidden, family.width])
     policy = Policy(network if fast else nn.Sequential(network), family).to(dtype)
     policy.assign(0.6 * torch.randn(len(policy.flat())))
     observations = torch.randn(samples, 3).to(dtype)
