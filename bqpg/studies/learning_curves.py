@@ -26,6 +26,7 @@ DEPARTURES: dict[str, dict[str, Any]] = {  # each takes back one way in which th
     "no critic": {"critic_lr": 0},  # on raw returns, theirs does not train the GP's features
     "v4 task": {"env_name": "Walker2d-v4"},  # which has v2's model, with one slippery foot
 }
+MORE_SEEDS = "more seeds"  # which bring that run to the paper's ten, to show what chance can do
 
 
 def trials(size: Size) -> list[Trial]:
@@ -52,6 +53,10 @@ def trials(size: Size) -> list[Trial]:
     if size == "laptop":
         whole = {"task": "Swimmer", "update": "NPG", "seed": seeds[0], "variant": "in full"}
         planned += [trial(whole | {"estimator": name}, 1000) for name in ESTIMATORS]
+        planned += [
+            trial(WALKER | {"seed": seed, "variant": MORE_SEEDS}, cells["Walker2d", "VanillaPG"])
+            for seed in reported_seeds(10)[len(seeds) :]
+        ]
     if size != "paper":
         planned += [
             trial(WALKER | {"seed": seed, "variant": name}, cells["Walker2d", "VanillaPG"], **own)
@@ -64,7 +69,7 @@ def draw(runs: list[Record], folder: Path) -> None:
     """Draw our curves over the authors', with tables of the final returns."""
     cells: dict[tuple[str, str, int], list[Record]] = {}
     for run in runs:
-        if run.labels.get("variant") not in DEPARTURES:
+        if run.labels.get("variant") not in (*DEPARTURES, MORE_SEEDS):
             cell = run.labels["task"], run.labels["update"], run.settings["iterations"]
             cells.setdefault(cell, []).append(run)
     begun = [cell for cell, ours in cells.items() if has_begun(ours)]

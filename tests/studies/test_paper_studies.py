@@ -26,6 +26,13 @@ def test_each_walker_variant_takes_back_one_departure():
     assert [changed(trial, base) for trial in variants] == [{"critic_lr"}, {"env_name"}]
 
 
+def test_the_walker_has_ten_seeds_that_differ_in_nothing_else():
+    planned = data.select(learning_curves.trials("laptop"), **learning_curves.WALKER)
+    base, *rest = [t for t in planned if t.labels.get("variant") not in learning_curves.DEPARTURES]
+    assert [trial.request()["seed"] for trial in (base, *rest)] == list(range(100, 110))
+    assert all(changed(trial, base) == {"seed"} for trial in rest)
+
+
 def test_each_optimiser_is_set_against_the_npg_of_its_own_stage(tmp_path):
     def level(trial):
         scale = ord(trial.labels["stage"][0]) * len(trial.labels.get("task", ""))
