@@ -17,16 +17,20 @@ from bqpg.errors import require
 from bqpg.multiagent.config import NAVIGATION, PAPER_NAVIGATION
 from bqpg.multiagent.roster import MAX_AGENTS
 
-COVERAGE_WEIGHT = 0.1
+# Against 1 for a collision. Both are the authors': the first from an early version of their task,
+# and the second from the one that their trainer loads, whose scale their training log has too.
+COVERAGE_WEIGHT, PAPER_COVERAGE_WEIGHT = 0.1, 1.0
 
 
 class PrivateRewards(Scenario):
     """simple_spread's world, with the paper's rewards and observations."""
 
+    coverage_weight = COVERAGE_WEIGHT
+
     def reward(self, agent: Any, world: Any) -> float:
         """mpe2's own reward is −1 a collision, and its global one is minus the distances."""
         coverage = self.global_reward(world) if agent is world.agents[0] else 0.0
-        return super().reward(agent, world) + COVERAGE_WEIGHT * coverage
+        return super().reward(agent, world) + self.coverage_weight * coverage
 
     def observation(self, agent: Any, world: Any) -> np.ndarray:
         """Velocity, position, and offsets to the landmarks and to the other agents."""
@@ -67,8 +71,9 @@ def parallel_env(N: int = 3, max_cycles: int = 100, render_mode: str | None = No
 
 
 def paper_env(N: int = 3, max_cycles: int = 100, render_mode: str | None = None) -> Any:
-    """The same task in the authors' world (hepengli/multiagent-particle-envs)."""
+    """The task with the authors' physics and rewards (hepengli/multiagent-particle-envs)."""
     env = parallel_env(N, max_cycles, render_mode)
+    env.unwrapped.scenario.coverage_weight = PAPER_COVERAGE_WEIGHT
     env.unwrapped.world.integrate_state = partial(velocity_first, env.unwrapped.world)
     env.metadata = env.metadata | {"name": "paper_navigation_v0"}
     return env

@@ -11,7 +11,7 @@ import numpy as np
 
 from bqpg.envs.engine import Outcome
 from bqpg.multiagent.envs import SEEDS, TeamEngine, TeamEnv
-from bqpg.multiagent.navigation import COVERAGE_WEIGHT, PrivateRewards
+from bqpg.multiagent.navigation import PrivateRewards
 
 FORCES = 5.0 * np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])  # of mpe2's five actions
 CONTACT_RANGE = 40  # contact margins; from a wider gap the force is below 10⁻¹⁸
@@ -82,7 +82,7 @@ class NavigationEngine(TeamEngine):
     def _rewards(self) -> np.ndarray:
         agents, landmarks = self.positions[: self.team_size], self.positions[self.team_size :]
         rewards = 1.0 - (_distances(agents, agents) < 2 * self.pair[0].size).sum(2)  # less itself
-        rewards[:, 0] -= COVERAGE_WEIGHT * _distances(landmarks, agents).min(2).sum(1)
+        rewards[:, 0] -= self.scenario.coverage_weight * _distances(landmarks, agents).min(2).sum(1)
         return rewards
 
 

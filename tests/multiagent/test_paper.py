@@ -55,6 +55,16 @@ def test_an_action_moves_its_agent_within_the_step(team):
     assert type(team[0].rollouts.pool.local.engine) is NavigationEngine
 
 
+def test_agent_0_pays_the_whole_distance_to_each_landmark():
+    env = paper_env()
+    env.reset(seed=0)
+    world = env.unwrapped.world
+    for index, (agent, landmark) in enumerate(zip(world.agents, world.landmarks, strict=True)):
+        agent.state.p_pos, landmark.state.p_pos = np.array([[0, 2.0 * index], [0.5, 2.0 * index]])
+    rewards = env.step(dict.fromkeys(env.agents, 0))[1]
+    assert list(rewards.values()) == pytest.approx([-1.5, 0, 0])
+
+
 @pytest.mark.parametrize(
     ("mode", "view", "columns"),
     [("central", "first", [(0, 1)]), ("consensus", "all", [(0, 6)] * 3)],
