@@ -25,6 +25,11 @@ WALKER = {"task": "Walker2d", "update": "VanillaPG", "estimator": "BQ"}  # ours 
 DEPARTURES: dict[str, dict[str, Any]] = {  # each takes back one way in which that run differs
     "no critic": {"critic_lr": 0},  # on raw returns, theirs does not train the GP's features
     "v4 task": {"env_name": "Walker2d-v4"},  # which has v2's model, with one slippery foot
+    "v4 task with old masses": {
+        "env_name": "bqpg.studies.support.old_walker:OldWalker2d-v0",
+        "lr": PAPER_TASKS["Walker2d"].vanilla_lr,  # the preset finds these by the task's name
+        "svd_low_rank": PAPER_TASKS["Walker2d"].vanilla_rank,
+    },
 }
 MORE_SEEDS = "more seeds"  # which bring that run to the paper's ten, to show what chance can do
 

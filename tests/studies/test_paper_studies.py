@@ -1,5 +1,6 @@
 """The studies that repeat other papers, on made-up records and on one small run."""
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -23,7 +24,19 @@ def changed(trial, base):
 def test_each_walker_variant_takes_back_one_departure():
     wanted = learning_curves.WALKER | {"seed": 100}
     base, *variants = data.select(learning_curves.trials("laptop"), **wanted)
-    assert [changed(trial, base) for trial in variants] == [{"critic_lr"}, {"env_name"}]
+    assert [changed(trial, base) for trial in variants] == [{"critic_lr"}, *[{"env_name"}] * 2]
+
+
+def test_the_old_walker_has_the_masses_that_mujoco_2_0_gave_it():
+    name = learning_curves.DEPARTURES["v4 task with old masses"]["env_name"]
+    with gymnasium.make(name) as env:
+        model = env.unwrapped.model
+        leg = [3.92699082, 2.71433605, 2.9405307]
+        assert model.body_mass.tolist() == pytest.approx([0, 3.53429174, *leg, *leg])
+        assert model.body_inertia[1].tolist() == pytest.approx(
+            [0.06185011] * 2 + [0.00441786], 1e-5
+        )
+        assert model.body_subtreemass[1] == pytest.approx(model.body_mass.sum())
 
 
 def test_the_walker_has_ten_seeds_that_differ_in_nothing_else():
