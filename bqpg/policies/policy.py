@@ -72,9 +72,10 @@ class Policy(nn.Module):
 
     def plain_mlp(self) -> MLP | None:
         """Return the network if the fast paths apply, which is to a fully trainable MLP."""
-        network, is_trainable = self.network, all(p.requires_grad for p in self.parameters())
-        is_plain = type(network).forward is MLP.forward and is_trainable
-        return network if is_plain and isinstance(network, MLP) else None
+        network, kind = self.network, type(self.network)
+        is_plain = "activation" in vars(kind) and kind.forward is MLP.forward  # no other subclass
+        is_trainable = all(p.requires_grad for p in self.parameters())
+        return network if is_plain and is_trainable and isinstance(network, MLP) else None
 
     def mlp_sizes(self) -> tuple[int, ...] | None:
         """Return the layer sizes of a plain MLP with tanh between its layers."""

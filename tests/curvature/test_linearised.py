@@ -36,6 +36,16 @@ def test_a_policy_with_no_hidden_layer_matches_too():
     assert relative_error(policy.scores.to_dense(), dense.scores(policy)) < 1e-12
 
 
+def test_a_subclass_that_changes_the_layers_is_not_taken_for_a_plain_mlp():
+    class Normed(MLP):
+        def __init__(self, sizes):
+            super().__init__(sizes)
+            torch.nn.utils.parametrizations.weight_norm(self.layers[0])
+
+    policy = small_policy(kind=Normed)
+    assert relative_error(policy.scores.to_dense(), dense.scores(policy)) < 1e-12
+
+
 def test_frozen_tensors_are_left_out():
     whole = small_policy()
     whole.module.network.layers[0].requires_grad_(False)
