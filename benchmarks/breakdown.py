@@ -1,11 +1,9 @@
 """Where an iteration goes, and how the paper's update grows with rank, parameters and samples."""
 
-import multiprocessing
 import os
 import resource
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -15,7 +13,7 @@ from unittest import mock
 import torch
 from tqdm import tqdm
 
-from benchmarks.harness import Figure, alternate, ratios, report
+from benchmarks.harness import Figure, alternate, in_fresh_process, ratios, report
 from bqpg import Config
 from bqpg.core.batch import Batch
 from bqpg.pg.learner import PolicyGradientLearner
@@ -99,9 +97,8 @@ def growth(larger: dict[str, Any]) -> list[Figure]:
 def growth_by_allocator() -> list[Figure]:
     figures = []
     for name, variables in ALLOCATORS.items():
-        spawn = multiprocessing.get_context("spawn")
-        with mock.patch.dict(os.environ, variables), ProcessPoolExecutor(1, spawn) as pool:
-            own = pool.submit(growth, MORE).result()
+        with mock.patch.dict(os.environ, variables):
+            own = in_fresh_process(growth, MORE)
         figures += [replace(each, name=f"{name}: {each.name}") for each in own]
     return figures
 

@@ -1,11 +1,9 @@
 """Whole default runs: how busy the cores are, what the arithmetic alone would take, and memory."""
 
 import math
-import multiprocessing
 import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -19,7 +17,7 @@ from tqdm import tqdm
 
 import bqpg
 from benchmarks.breakdown import shares
-from benchmarks.harness import Figure, alternate, ratios, report
+from benchmarks.harness import Figure, alternate, in_fresh_process, ratios, report
 from benchmarks.rollouts import replay_of
 from bqpg.envs.workers import WorkerPool
 from bqpg.pg.learner import PolicyGradientLearner
@@ -138,8 +136,7 @@ def measure(task: str) -> list[Figure]:
     figures = []
     with tempfile.TemporaryDirectory() as parent:
         for job in (partial(whole_run, task), last_iterations):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                figures += pool.submit(job, Path(parent) / "run").result()
+            figures += in_fresh_process(job, Path(parent) / "run")
     return [replace(figure, name=f"{task}: {figure.name}") for figure in figures]
 
 

@@ -1,10 +1,12 @@
 """What the benchmarks share: alternating timings, and a report of ratios against targets."""
 
 import json
+import multiprocessing
 import os
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -45,6 +47,11 @@ def alternate(jobs: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict
             job()
             seconds[name].append(time.perf_counter() - began)
     return {name: times[1:] for name, times in seconds.items()}
+
+
+def in_fresh_process(function: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def ratios(numerators: Sequence[float], denominators: Sequence[float]) -> list[float]:

@@ -6,20 +6,18 @@ the command goes on from those that are saved. Delete results/learning_heats.jso
 """
 
 import json
-import multiprocessing
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from benchmarks.harness import RESULTS, Figure, report
+from benchmarks.harness import RESULTS, Figure, in_fresh_process, report
 from bqpg.runs import provenance, records
 
 GOALS = {"Hopper-v5": 2500, "HalfCheetah-v5": 4000, "Ant-v5": 2000}
@@ -59,13 +57,8 @@ def ours(task: str, seed: int) -> Turn:
 
 
 def theirs(name: str, task: str, seed: int, patience: float) -> Turn:
-    threads = _apart(_fastest_threads, name, task)
-    return _apart(_train_peer, name, task, seed, threads, time.time(), patience)
-
-
-def _apart(function: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    threads = in_fresh_process(_fastest_threads, name, task)
+    return in_fresh_process(_train_peer, name, task, seed, threads, time.time(), patience)
 
 
 def _fastest_threads(name: str, task: str) -> int:
