@@ -2,13 +2,17 @@
 
 import csv
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy.stats import mannwhitneyu
+
 from bqpg.analysis import curves, figures, tables
-from bqpg.analysis.data import FINISHED, Record, group, has_begun, headcount, select
+from bqpg.analysis.data import FINISHED, Record, finished, group, has_begun, headcount, select
 from bqpg.pg.config import Config
 from bqpg.pg.presets import PAPER_TASKS
 from bqpg.runs.provenance import SOURCE
@@ -94,18 +98,37 @@ def draw(runs: list[Record], folder: Path) -> None:
 
 
 def _departures(ours: list[Record], theirs: list[Record]) -> list[dict[str, str]]:
-    arms = {"authors": [_cut(run, ours[0].settings["iterations"]) for run in theirs]}
+    authors = [_cut(run, ours[0].settings["iterations"]) for run in theirs]
+    arms = {"authors": authors}
     for run in ours:
-        arms.setdefault(run.labels.get("variant", "--preset paper"), []).append(run)
+        variant = run.labels.get("variant", "")
+        arms.setdefault(variant if variant in DEPARTURES else "--preset paper", []).append(run)
     return [
-        {
-            "runs by": name,
-            "runs": headcount(runs),
-            "final return": tables.mean_score(curves.finals(runs)),
-            "by seed": "; ".join(f"{final:,.0f}" for final in curves.finals(runs)),
-        }
+        {"runs by": name, "runs": headcount(runs)}
+        | _beside("final return", curves.finals, runs, authors)
+        | _beside("mean return", _mean_returns, runs, authors)
         for name, runs in arms.items()
     ]
+
+
+def _beside(
+    title: str,
+    score: Callable[[list[Record]], np.ndarray],
+    runs: list[Record],
+    theirs: list[Record],
+) -> dict[str, str]:
+    """Return the cells of one score. Its p is two-sided, by Mann and Whitney's test of ranks."""
+    scores, others = score(runs), score(theirs)
+    is_tested = runs is not theirs and len(scores) and len(others)
+    return {
+        title: tables.mean_score(scores),
+        f"{title} by seed": "; ".join(f"{each:,.0f}" for each in scores),
+        f"{title}: p": f"{mannwhitneyu(scores, others).pvalue:.3f}" if is_tested else "",
+    }
+
+
+def _mean_returns(runs: list[Record]) -> np.ndarray:
+    return np.array([np.nanmean(run["return_mean"]) for run in finished(runs)])
 
 
 def _cut(run: Record, length: int) -> Record:

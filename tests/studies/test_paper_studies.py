@@ -1,5 +1,7 @@
 """The studies that repeat other papers, on made-up records and on one small run."""
 
+import math
+
 import gymnasium
 import numpy as np
 import pytest
@@ -44,6 +46,22 @@ def test_the_walker_has_ten_seeds_that_differ_in_nothing_else():
     base, *rest = [t for t in planned if t.labels.get("variant") not in learning_curves.DEPARTURES]
     assert [trial.request()["seed"] for trial in (base, *rest)] == list(range(100, 110))
     assert all(changed(trial, base) == {"seed"} for trial in rest)
+
+
+def test_the_walkers_ten_seeds_are_ranked_together_against_the_authors(tmp_path):
+    def record(trial):
+        level = 1000 + trial.labels["seed"]  # above all of theirs
+        columns = {"iteration": range(1, 201), "return_mean": [level - 200] * 100 + [level] * 100}
+        return data.Record(trial.labels, data.FINISHED, columns, {}, trial.request())
+
+    planned = data.select(learning_curves.trials("laptop"), **learning_curves.WALKER)
+    learning_curves.draw([record(trial) for trial in planned], tmp_path)
+    rows = {row["runs by"]: row for row in cells(tmp_path / "walker.md")}
+    assert rows["--preset paper"]["runs"] == "10 runs"
+    assert rows["--preset paper"]["final return: p"] == f"{2 / math.comb(13, 3):.3f}"
+    assert rows["no critic"]["mean return by seed"] == "1,000; 1,001; 1,002"
+    assert rows["no critic"]["mean return: p"] == f"{2 / math.comb(6, 3):.3f}"
+    assert not rows["authors"]["final return: p"]
 
 
 def test_each_optimiser_is_set_against_the_npg_of_its_own_stage(tmp_path):
