@@ -1,10 +1,12 @@
 """Consensus TRPO with the authors' own task, sizes and behaviour: one batch, and then learning.
 
-Every arm that learns is `bqpg multiagent --preset paper`.
+Every arm that learns is `bqpg multiagent --preset paper`, and one of them changes who is rewarded.
 """
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -42,6 +44,7 @@ COLUMNS = {
     "disagreement": "consensus_disagreement",
 }
 SECONDS_A_BATCH = {"consensus": 19, "central": 1, "independent": 3}
+TEAM_REWARD = "independent + team reward"
 SMOKE = {"batch_size": 200, "admm_iterations": 3, "hidden_sizes": [8]}
 BATCHES_AND_SEEDS = {"smoke": (2, 1), "laptop": (250, 3), "paper": (500, 5)}
 
@@ -63,7 +66,7 @@ def trials(size: Size) -> list[Trial]:
         for arm, settings in STEPS.items()
     ]
     common = {"preset": "paper", "iterations": batches, "eval_episodes": 0} | sizes
-    return steps + [
+    modes = [
         Trial.training(
             {"stage": "learning", "arm": mode, "seed": seed},
             MultiAgentConfig(mode=mode, seed=seed, **common),
@@ -72,6 +75,38 @@ def trials(size: Size) -> list[Trial]:
         for seed in reported_seeds(count)
         for mode, seconds in SECONDS_A_BATCH.items()
     ]
+    controls = [
+        Trial.computing(
+            {"stage": "learning", "arm": TEAM_REWARD, "seed": seed},
+            learn_from_team_reward,
+            batches * SECONDS_A_BATCH["independent"],
+            seed=seed,
+            **common,
+        )
+        for seed in reported_seeds(count)
+    ]
+    return steps + modes + controls
+
+
+class SharingTeam(TeamLearner):
+    """A team whose agents each get the mean of their rewards, which leaves the sum as it was."""
+
+    def collect(self, iteration: int) -> tuple[Batch, list[float]]:
+        batch, returns = super().collect(iteration)
+        shared = batch.rewards.mean(1, keepdim=True).expand_as(batch.rewards)
+        return replace(batch, rewards=shared), returns
+
+
+def learn_from_team_reward(folder: Path, iterations: int, **settings: Any) -> list[dict[str, Any]]:
+    """Train independent learners that lack consensus's messages, but not the others' rewards."""
+    rows, steps = [], 0
+    with closing(SharingTeam(alone(MultiAgentConfig(mode="independent", **settings)))) as team:
+        for iteration in range(1, iterations + 1):
+            report = team.iterate(iteration)
+            steps += report.steps
+            mean = fmean(report.returns)
+            rows.append({"iteration": iteration, "env_steps": steps, "return_mean": mean})
+    return rows
 
 
 def compare_with_central(folder: Path, one_network: bool, **settings: Any) -> list[dict[str, Any]]:
@@ -127,7 +162,7 @@ def draw(runs: list[Record], folder: Path) -> None:
     arms = group(learning := select(runs, stage="learning"), "arm")
     rows = [
         {"arm": arm, "final return": tables.final_score(members, smooth=SMOOTH, form=".1f")}
-        | {"gap closed": gap_closed(arms, arm) if arm == "consensus" else None}
+        | {"gap closed": gap_closed(arms, arm) if arm in ("consensus", TEAM_REWARD) else None}
         for arm, members in arms.items()
     ]
     tables.write_markdown(rows, folder / "final_returns.md")

@@ -13,7 +13,7 @@ from bqpg.multiagent.config import PAPER_NAVIGATION
 from bqpg.multiagent.learner import TeamLearner
 from bqpg.multiagent.navigation import paper_env
 from bqpg.multiagent.navigation_engine import NavigationEngine
-from bqpg.studies.multiagent_paper import compare_with_central
+from bqpg.studies.multiagent_paper import SharingTeam, compare_with_central
 from support import dense
 from support.runs import assert_same_run
 from support.teams import team_config
@@ -131,3 +131,12 @@ def test_the_study_finds_a_central_learner_equal_to_itself(tmp_path):
     small = {"seed": 0, "batch_size": 100, "hidden_sizes": [4], "mode": "central", "view": "all"}
     (row,) = compare_with_central(tmp_path, one_network=True, **small)
     assert [row[name] for name in ("cosine", "gain_share", "kl_share")] == pytest.approx([1] * 3)
+
+
+def test_a_sharing_team_splits_each_steps_reward_evenly(team):
+    private, batch = team
+    with closing(SharingTeam(private.config)) as sharing:
+        shared, _ = sharing.collect(1)
+    assert not torch.equal(batch.rewards[:, 0], batch.rewards[:, 1])
+    for rewards in shared.rewards.T:
+        torch.testing.assert_close(rewards, batch.rewards.sum(1) / 3)
