@@ -1,6 +1,6 @@
 """Consensus TRPO with the authors' own task, sizes and behaviour: one batch, and then learning.
 
-Every arm that learns is `bqpg multiagent --preset paper`, and one of them changes who is rewarded.
+Every arm that learns is `bqpg multiagent --preset paper`, but the controls change who is rewarded.
 """
 
 from contextlib import closing
@@ -44,7 +44,10 @@ COLUMNS = {
     "disagreement": "consensus_disagreement",
 }
 SECONDS_A_BATCH = {"consensus": 19, "central": 1, "independent": 3}
-TEAM_REWARD = "independent + team reward"
+CONTROLS: dict[str, dict[str, Any]] = {
+    "independent + team reward": {},
+    "independent + team reward + team KL": {"max_kl": 0.001},  # three agents share the limit
+}
 SMOKE = {"batch_size": 200, "admm_iterations": 3, "hidden_sizes": [8]}
 BATCHES_AND_SEEDS = {"smoke": (2, 1), "laptop": (250, 3), "paper": (500, 5)}
 
@@ -77,13 +80,14 @@ def trials(size: Size) -> list[Trial]:
     ]
     controls = [
         Trial.computing(
-            {"stage": "learning", "arm": TEAM_REWARD, "seed": seed},
+            {"stage": "learning", "arm": arm, "seed": seed},
             learn_from_team_reward,
             batches * SECONDS_A_BATCH["independent"],
             seed=seed,
-            **common,
+            **common | settings,
         )
         for seed in reported_seeds(count)
+        for arm, settings in CONTROLS.items()
     ]
     return steps + modes + controls
 
@@ -162,7 +166,7 @@ def draw(runs: list[Record], folder: Path) -> None:
     arms = group(learning := select(runs, stage="learning"), "arm")
     rows = [
         {"arm": arm, "final return": tables.final_score(members, smooth=SMOOTH, form=".1f")}
-        | {"gap closed": gap_closed(arms, arm) if arm in ("consensus", TEAM_REWARD) else None}
+        | {"gap closed": gap_closed(arms, arm) if arm in ("consensus", *CONTROLS) else None}
         for arm, members in arms.items()
     ]
     tables.write_markdown(rows, folder / "final_returns.md")
