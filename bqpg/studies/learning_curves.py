@@ -17,6 +17,7 @@ from bqpg.pg.config import Config
 from bqpg.pg.presets import PAPER_TASKS
 from bqpg.runs.provenance import SOURCE
 from bqpg.studies import ESTIMATORS, Size, reported_seeds
+from bqpg.studies.support import authors_start
 from bqpg.sweeps.trials import Trial
 
 KEEP = ("iteration", "env_steps", "return_mean")
@@ -36,6 +37,8 @@ DEPARTURES: dict[str, dict[str, Any]] = {  # each takes back one way in which th
     },
 }
 MORE_SEEDS = "more seeds"  # which bring that run to the paper's ten, to show what chance can do
+THEIR_START = "their initial weights"
+THEIR_SEEDS = (11531516, 23538428, 27739608)  # of their logs of that run
 
 
 def trials(size: Size) -> list[Trial]:
@@ -47,6 +50,8 @@ def trials(size: Size) -> list[Trial]:
         run = {"seed": labels["seed"], "iterations": iterations, "eval_episodes": 0}
         flags = cell | run | ESTIMATORS[labels["estimator"]] | small | changes
         seconds = 1 if size == "smoke" else iterations * SECONDS[labels["estimator"]]
+        if "weights_seed" in flags:
+            return Trial.computing(labels, authors_start.train, seconds, preset="paper", **flags)
         return Trial.training(labels, Config(preset="paper", **flags), seconds)
 
     if size == "laptop":
@@ -69,7 +74,8 @@ def trials(size: Size) -> list[Trial]:
     if size != "paper":
         planned += [
             trial(WALKER | {"seed": seed, "variant": name}, cells["Walker2d", "VanillaPG"], **own)
-            for seed, (name, own) in product(seeds, DEPARTURES.items())
+            for seed, theirs in zip(seeds, THEIR_SEEDS, strict=False)
+            for name, own in (DEPARTURES | {THEIR_START: {"weights_seed": theirs}}).items()
         ]
     return planned
 
@@ -78,7 +84,7 @@ def draw(runs: list[Record], folder: Path) -> None:
     """Draw our curves over the authors', with tables of the final returns."""
     cells: dict[tuple[str, str, int], list[Record]] = {}
     for run in runs:
-        if run.labels.get("variant") not in (*DEPARTURES, MORE_SEEDS):
+        if run.labels.get("variant") not in (*DEPARTURES, THEIR_START, MORE_SEEDS):
             cell = run.labels["task"], run.labels["update"], run.settings["iterations"]
             cells.setdefault(cell, []).append(run)
     begun = [cell for cell, ours in cells.items() if has_begun(ours)]
@@ -101,8 +107,8 @@ def _departures(ours: list[Record], theirs: list[Record]) -> list[dict[str, str]
     authors = [_cut(run, ours[0].settings["iterations"]) for run in theirs]
     arms = {"authors": authors}
     for run in ours:
-        variant = run.labels.get("variant", "")
-        arms.setdefault(variant if variant in DEPARTURES else "--preset paper", []).append(run)
+        variant = run.labels.get("variant", MORE_SEEDS)
+        arms.setdefault("--preset paper" if variant == MORE_SEEDS else variant, []).append(run)
     return [
         {"runs by": name, "runs": headcount(runs)}
         | _beside("final return", curves.finals, runs, authors)

@@ -1,16 +1,19 @@
 """The studies that repeat other papers, on made-up records and on one small run."""
 
 import math
+from contextlib import closing
 
 import gymnasium
 import numpy as np
 import pytest
 
+from bqpg import Config
 from bqpg.analysis import data
 from bqpg.evolution.tasks.wall import PaperPointWall
+from bqpg.pg.learner import PolicyGradientLearner
 from bqpg.runs import records
 from bqpg.studies import evolution_paper, learning_curves, optimisers_paper
-from bqpg.studies.support import step_probe, wall_probe
+from bqpg.studies.support import authors_start, step_probe, wall_probe
 from bqpg.sweeps import trials
 from support.sweeping import ROOT
 from support.tables import cells, drawn
@@ -25,7 +28,7 @@ def changed(trial, base):
 
 def test_each_walker_variant_takes_back_one_departure():
     wanted = learning_curves.WALKER | {"seed": 100}
-    base, *variants = data.select(learning_curves.trials("laptop"), **wanted)
+    base, *variants, _ = data.select(learning_curves.trials("laptop"), **wanted)
     assert [changed(trial, base) for trial in variants] == [{"critic_lr"}, *[{"env_name"}] * 2]
 
 
@@ -41,9 +44,32 @@ def test_the_old_walker_has_the_masses_that_mujoco_2_0_gave_it():
         assert model.body_subtreemass[1] == pytest.approx(model.body_mass.sum())
 
 
+def test_the_authors_start_has_the_weights_that_torch_1_1_draws_from_their_seed():
+    config = Config(preset="paper", env_name="Walker2d-v5", num_workers=1, seed=0)
+    with closing(PolicyGradientLearner(config)) as learner:
+        authors_start.start_from(learner, 11531516)
+    first, *_, last, bias = learner.policy.network.parameters()
+    *_, features_bias = learner.estimator.gp.features.parameters()
+    drawn = [first[0, 0].item(), last[-1, -1].item(), features_bias[-1].item()]
+    assert drawn == pytest.approx([-0.0335980546, -0.0004935497398, -0.1383496412])
+    assert not bias.any()
+
+
+def test_a_run_from_the_authors_start_differs_by_its_weights_alone(tmp_path, monkeypatch):
+    def curve(trial, name):
+        trials.run(trial, tmp_path / name, None)
+        return trial.record(tmp_path / name)["return_mean"].tolist()
+
+    base, *_, theirs = data.select(learning_curves.trials("smoke"), **learning_curves.WALKER)
+    ours = curve(base, "ours")
+    assert curve(theirs, "theirs") != pytest.approx(ours)
+    monkeypatch.setattr(authors_start, "start_from", lambda learner, seed: None)
+    assert curve(theirs, "put back") == pytest.approx(ours)
+
+
 def test_the_walker_has_ten_seeds_that_differ_in_nothing_else():
     planned = data.select(learning_curves.trials("laptop"), **learning_curves.WALKER)
-    base, *rest = [t for t in planned if t.labels.get("variant") not in learning_curves.DEPARTURES]
+    base, *rest = [t for t in planned if t.labels.get("variant") in (None, "more seeds")]
     assert [trial.request()["seed"] for trial in (base, *rest)] == list(range(100, 110))
     assert all(changed(trial, base) == {"seed"} for trial in rest)
 
