@@ -37,8 +37,13 @@ DEPARTURES: dict[str, dict[str, Any]] = {  # each takes back one way in which th
     },
 }
 MORE_SEEDS = "more seeds"  # which bring that run to the paper's ten, to show what chance can do
-THEIR_START = "their initial weights"
 THEIR_SEEDS = (11531516, 23538428, 27739608)  # of their logs of that run
+FROM_THEIR_START: dict[str, dict[str, Any]] = {  # each begins with the weights of those seeds
+    "their initial weights": {},
+    "all of these and joint scaling": {"joint_scaling": True}
+    | DEPARTURES["no critic"]
+    | DEPARTURES["v4 task with old masses"],
+}
 
 
 def trials(size: Size) -> list[Trial]:
@@ -75,16 +80,21 @@ def trials(size: Size) -> list[Trial]:
         planned += [
             trial(WALKER | {"seed": seed, "variant": name}, cells["Walker2d", "VanillaPG"], **own)
             for seed, theirs in zip(seeds, THEIR_SEEDS, strict=False)
-            for name, own in (DEPARTURES | {THEIR_START: {"weights_seed": theirs}}).items()
+            for name, own in _variants(theirs).items()
         ]
     return planned
+
+
+def _variants(their_seed: int) -> dict[str, dict[str, Any]]:
+    start = {"weights_seed": their_seed}
+    return DEPARTURES | {name: own | start for name, own in FROM_THEIR_START.items()}
 
 
 def draw(runs: list[Record], folder: Path) -> None:
     """Draw our curves over the authors', with tables of the final returns."""
     cells: dict[tuple[str, str, int], list[Record]] = {}
     for run in runs:
-        if run.labels.get("variant") not in (*DEPARTURES, THEIR_START, MORE_SEEDS):
+        if run.labels.get("variant") not in (*DEPARTURES, *FROM_THEIR_START, MORE_SEEDS):
             cell = run.labels["task"], run.labels["update"], run.settings["iterations"]
             cells.setdefault(cell, []).append(run)
     begun = [cell for cell, ours in cells.items() if has_begun(ours)]

@@ -3,9 +3,11 @@
 import math
 from contextlib import closing
 
+import gpytorch
 import gymnasium
 import numpy as np
 import pytest
+import torch
 
 from bqpg import Config
 from bqpg.analysis import data
@@ -28,7 +30,7 @@ def changed(trial, base):
 
 def test_each_walker_variant_takes_back_one_departure():
     wanted = learning_curves.WALKER | {"seed": 100}
-    base, *variants, _ = data.select(learning_curves.trials("laptop"), **wanted)
+    base, *variants, _, _ = data.select(learning_curves.trials("laptop"), **wanted)
     assert [changed(trial, base) for trial in variants] == [{"critic_lr"}, *[{"env_name"}] * 2]
 
 
@@ -60,11 +62,24 @@ def test_a_run_from_the_authors_start_differs_by_its_weights_alone(tmp_path, mon
         trials.run(trial, tmp_path / name, None)
         return trial.record(tmp_path / name)["return_mean"].tolist()
 
-    base, *_, theirs = data.select(learning_curves.trials("smoke"), **learning_curves.WALKER)
+    base, *_, theirs, _ = data.select(learning_curves.trials("smoke"), **learning_curves.WALKER)
     ours = curve(base, "ours")
     assert curve(theirs, "theirs") != pytest.approx(ours)
     monkeypatch.setattr(authors_start, "start_from", lambda learner, seed: None)
     assert curve(theirs, "put back") == pytest.approx(ours)
+
+
+def test_joint_scaling_is_gpytorchs_and_reaches_the_gp(tmp_path):
+    features = torch.randn(50, 3, generator=torch.manual_seed(0)) * torch.tensor([0.1, 1, 3])
+    expected = gpytorch.utils.grid.ScaleToBounds(-1, 1)(features)
+    torch.testing.assert_close(authors_start.scaled_jointly(features), expected)
+
+    flags = learning_curves.trials("smoke")[-1].arguments
+    assert flags["joint_scaling"]
+    joint = authors_start.train(tmp_path, **flags)
+    apart = authors_start.train(tmp_path, **flags | {"joint_scaling": False})
+    assert joint[0] == apart[0]
+    assert joint[1] != apart[1]
 
 
 def test_the_walker_has_ten_seeds_that_differ_in_nothing_else():

@@ -63,6 +63,8 @@ class ActionValueGP(gpytorch.models.ExactGP):
     as one root: the state kernel's columns, then the k of the Fisher kernel.
     """
 
+    _scaled = staticmethod(to_unit_box)  # a study puts the original's scaling here
+
     def __init__(
         self,
         features: nn.Module,
@@ -95,7 +97,7 @@ class ActionValueGP(gpytorch.models.ExactGP):
         rows = [c2.sqrt() * fisher_features.mT]
         if self.state_coefficient > 0:
             like = next(self.features.parameters(), observations)
-            inputs = to_unit_box(self.features(observations.to(like)).double())
+            inputs = self._scaled(self.features(observations.to(like)).double())
             root, self.kernel_error = low_rank_root(
                 self.state_kernel, inputs, self.state_coefficient
             )

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bqpg.estimators.gp.model import FEATURE_SIZES
+from bqpg.estimators.gp.model import FEATURE_SIZES, ActionValueGP
 from bqpg.estimators.gp.quadrature import BayesianQuadrature
 from bqpg.pg.config import Config
 from bqpg.pg.learner import PolicyGradientLearner
@@ -36,19 +36,28 @@ def initial_weights(seed: int, policy_sizes: Sequence[int]) -> tuple[list[Tensor
 
 def start_from(learner: PolicyGradientLearner, seed: int) -> None:
     """Overwrite the weights of a new learner, which must have the `paper` preset's networks."""
-    assert isinstance(learner.estimator, BayesianQuadrature)
-    spaces, networks = learner.spaces, (learner.policy.network, learner.estimator.gp.features)
+    spaces, networks = learner.spaces, (learner.policy.network, _gp(learner).features)
     sizes = [spaces.observation_size, *learner.config.hidden_sizes, spaces.family.width]
     for network, weights in zip(networks, initial_weights(seed, sizes), strict=True):
         for parameter, value in zip(network.parameters(), weights, strict=True):
             parameter.detach().copy_(value)
 
 
-def train(folder: Path, weights_seed: int, iterations: int, **flags: Any) -> Rows:
+def scaled_jointly(features: Tensor) -> Tensor:
+    """Stretch all of (n, d) by one factor to span ±0.95, as GPyTorch 0.3.5 did for the authors."""
+    low, high = features.min(), features.max()
+    return 0.95 * (2 * features - low - high) / (high - low)
+
+
+def train(
+    folder: Path, weights_seed: int, iterations: int, joint_scaling: bool = False, **flags: Any
+) -> Rows:
     """Return the training curve of `Config(**flags)` from the weights of that run of theirs."""
     rows, steps = [], 0
     with closing(PolicyGradientLearner(alone(Config(**flags)))) as learner:
         start_from(learner, weights_seed)
+        if joint_scaling:
+            _gp(learner)._scaled = scaled_jointly
         for iteration in range(1, iterations + 1):
             report = learner.iterate(iteration)
             steps += report.steps
@@ -56,3 +65,8 @@ def train(folder: Path, weights_seed: int, iterations: int, **flags: Any) -> Row
                 {"iteration": iteration, "env_steps": steps, "return_mean": fmean(report.returns)}
             )
     return rows
+
+
+def _gp(learner: PolicyGradientLearner) -> ActionValueGP:
+    assert isinstance(learner.estimator, BayesianQuadrature)
+    return learner.estimator.gp
