@@ -38,11 +38,11 @@ DEPARTURES: dict[str, dict[str, Any]] = {  # each takes back one way in which th
 }
 MORE_SEEDS = "more seeds"  # which bring that run to the paper's ten, to show what chance can do
 THEIR_SEEDS = (11531516, 23538428, 27739608)  # of their logs of that run
+TOGETHER = DEPARTURES["no critic"] | DEPARTURES["v4 task with old masses"] | {"joint_scaling": True}
 FROM_THEIR_START: dict[str, dict[str, Any]] = {  # each begins with the weights of those seeds
     "their initial weights": {},
-    "all of these and joint scaling": {"joint_scaling": True}
-    | DEPARTURES["no critic"]
-    | DEPARTURES["v4 task with old masses"],
+    "all of these and joint scaling": TOGETHER,
+    "and a standardised first batch": TOGETHER | {"scale_free_observations": True},
 }
 
 

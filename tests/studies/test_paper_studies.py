@@ -30,7 +30,8 @@ def changed(trial, base):
 
 def test_each_walker_variant_takes_back_one_departure():
     wanted = learning_curves.WALKER | {"seed": 100}
-    base, *variants, _, _ = data.select(learning_curves.trials("laptop"), **wanted)
+    planned = data.select(learning_curves.trials("laptop"), **wanted)
+    base, *variants = [trial for trial in planned if trial.settings]
     assert [changed(trial, base) for trial in variants] == [{"critic_lr"}, *[{"env_name"}] * 2]
 
 
@@ -62,7 +63,8 @@ def test_a_run_from_the_authors_start_differs_by_its_weights_alone(tmp_path, mon
         trials.run(trial, tmp_path / name, None)
         return trial.record(tmp_path / name)["return_mean"].tolist()
 
-    base, *_, theirs, _ = data.select(learning_curves.trials("smoke"), **learning_curves.WALKER)
+    base, *variants = data.select(learning_curves.trials("smoke"), **learning_curves.WALKER)
+    (theirs,) = data.select(variants, variant="their initial weights")
     ours = curve(base, "ours")
     assert curve(theirs, "theirs") != pytest.approx(ours)
     monkeypatch.setattr(authors_start, "start_from", lambda learner, seed: None)
