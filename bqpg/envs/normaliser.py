@@ -1,8 +1,8 @@
 """Running standardisation of observations.
 
-The statistics are fixed within each batch but the first, in which each environment is standardised
-by what it has seen so far. With --scale_free_observations, a component that has varied by less than
-10⁻¹⁴ of its mean is shown to the policy as 0.
+The statistics are fixed within a batch, so the first batch is only clipped. With
+--scale_free_observations, each environment's first batch is standardised by what it has seen so
+far, and a component that has varied by less than 10⁻¹⁴ of its mean is shown to the policy as 0.
 """
 
 from collections.abc import Callable, Mapping

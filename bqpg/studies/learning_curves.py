@@ -2,7 +2,6 @@
 
 import csv
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -36,6 +35,7 @@ DEPARTURES: dict[str, dict[str, Any]] = {  # each takes back one way in which th
         "svd_low_rank": PAPER_TASKS["Walker2d"].vanilla_rank,
     },
 }
+STAGES = {"rise": (6, 15), "plateau": (41, 100)}  # of that run, by first and last iteration
 MORE_SEEDS = "more seeds"  # which bring that run to the paper's ten, to show what chance can do
 THEIR_SEEDS = (11531516, 23538428, 27739608)  # of their logs of that run
 TOGETHER = DEPARTURES["no critic"] | DEPARTURES["v4 task with old masses"] | {"joint_scaling": True}
@@ -119,32 +119,27 @@ def _departures(ours: list[Record], theirs: list[Record]) -> list[dict[str, str]
     for run in ours:
         variant = run.labels.get("variant", MORE_SEEDS)
         arms.setdefault("--preset paper" if variant == MORE_SEEDS else variant, []).append(run)
-    return [
-        {"runs by": name, "runs": headcount(runs)}
-        | _beside("final return", curves.finals, runs, authors)
-        | _beside("mean return", _mean_returns, runs, authors)
-        for name, runs in arms.items()
-    ]
+    rows = []
+    for name, runs in arms.items():
+        scores, others = _scores(runs), _scores(authors)
+        row = {"runs by": name, "runs": headcount(runs)}
+        for title, own in scores.items():
+            is_tested = runs is not authors and len(own) and len(others[title])
+            p = f"{mannwhitneyu(own, others[title]).pvalue:.3f}" if is_tested else ""  # two-sided
+            row |= {title: tables.mean_score(own), f"{title}: p": p}
+        rows.append(row | {"final by seed": "; ".join(f"{x:,.0f}" for x in scores["final"])})
+    return rows
 
 
-def _beside(
-    title: str,
-    score: Callable[[list[Record]], np.ndarray],
-    runs: list[Record],
-    theirs: list[Record],
-) -> dict[str, str]:
-    """Return the cells of one score. Its p is two-sided, by Mann and Whitney's test of ranks."""
-    scores, others = score(runs), score(theirs)
-    is_tested = runs is not theirs and len(scores) and len(others)
-    return {
-        title: tables.mean_score(scores),
-        f"{title} by seed": "; ".join(f"{each:,.0f}" for each in scores),
-        f"{title}: p": f"{mannwhitneyu(scores, others).pvalue:.3f}" if is_tested else "",
+def _scores(runs: list[Record]) -> dict[str, np.ndarray]:
+    """Return each finished run's mean return in each stage that it reached, in all, and last."""
+    returns = [run["return_mean"] for run in finished(runs)]
+    stages = {
+        name: np.array([each[first - 1 : last].mean() for each in returns if len(each) >= last])
+        for name, (first, last) in STAGES.items()
     }
-
-
-def _mean_returns(runs: list[Record]) -> np.ndarray:
-    return np.array([np.nanmean(run["return_mean"]) for run in finished(runs)])
+    whole = np.array([np.nanmean(each) for each in returns])
+    return stages | {"whole run": whole, "final": curves.finals(runs)}
 
 
 def _cut(run: Record, length: int) -> Record:

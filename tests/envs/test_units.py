@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from bqpg import Config
 from bqpg.envs.normaliser import Normaliser
 from bqpg.envs.spaces import Spaces
 from bqpg.pg.learner import PolicyGradientLearner
@@ -60,6 +61,17 @@ def test_each_kind_of_bound_has_its_units(low, high, given, bounds):
     sampled = np.float32([[-1, 0.3], [0, 0.3], [0.5, 0.3]])
     assert scaled.actions(sampled).T.tolist() == [given, sampled[:, 1].tolist()]
     assert scaled.bounds().T.tolist() == [bounds, [-1, 1]]
+
+
+@pytest.mark.parametrize("scale_free", [False, True])
+def test_the_papers_first_batch_is_standardised_only_if_scale_free(scale_free):
+    flags = {"env_name": "Walker2d-v5", "batch_size": 1000, "num_workers": 1, "seed": 0}
+    config = Config(preset="paper", scale_free_observations=scale_free, **flags)
+    with closing(PolicyGradientLearner(config)) as learner:
+        first, second = (learner.collect(number)[0].observations[:, 0] for number in (1, 2))
+    height = 1.2  # of the torso, which is the first observation
+    assert first.mean() == pytest.approx(0 if scale_free else height, abs=0.4)
+    assert second.mean() == pytest.approx(0, abs=0.4)
 
 
 def test_constants_and_rounding_noise_are_not_magnified():

@@ -94,17 +94,19 @@ def test_the_walker_has_ten_seeds_that_differ_in_nothing_else():
 def test_the_walkers_ten_seeds_are_ranked_together_against_the_authors(tmp_path):
     def record(trial):
         level = 1000 + trial.labels["seed"]  # above all of theirs
-        columns = {"iteration": range(1, 201), "return_mean": [level - 200] * 100 + [level] * 100}
+        columns = {"iteration": range(1, 201), "return_mean": level + np.arange(0.5, 200)}
         return data.Record(trial.labels, data.FINISHED, columns, {}, trial.request())
 
     planned = data.select(learning_curves.trials("laptop"), **learning_curves.WALKER)
     learning_curves.draw([record(trial) for trial in planned], tmp_path)
     rows = {row["runs by"]: row for row in cells(tmp_path / "walker.md")}
     assert rows["--preset paper"]["runs"] == "10 runs"
-    assert rows["--preset paper"]["final return: p"] == f"{2 / math.comb(13, 3):.3f}"
-    assert rows["no critic"]["mean return by seed"] == "1,000; 1,001; 1,002"
-    assert rows["no critic"]["mean return: p"] == f"{2 / math.comb(6, 3):.3f}"
-    assert not rows["authors"]["final return: p"]
+    assert rows["--preset paper"]["final: p"] == f"{2 / math.comb(13, 3):.3f}"
+    assert rows["no critic"]["final by seed"] == "1,295; 1,296; 1,297"
+    means = [rows["no critic"][name].split()[0] for name in ("rise", "plateau", "whole run")]
+    assert means == ["1,111", "1,171", "1,201"]
+    assert rows["no critic"]["whole run: p"] == f"{2 / math.comb(6, 3):.3f}"
+    assert not rows["authors"]["final: p"]
 
 
 def test_each_optimiser_is_set_against_the_npg_of_its_own_stage(tmp_path):

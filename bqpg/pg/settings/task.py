@@ -53,7 +53,7 @@ class TaskSettings(Settings):
     scale_actions: bool = setting(False, "act in units of the bounds, from −1 to 1", UNITS)
     action_masks: bool = setting(False, "take only what info['action_mask'] allows", MASKS)
     scale_free_observations: bool = setting(
-        False, "standardise with no ε, so that no scale or offset matters", NORMALISER
+        False, "standardise with no ε, and from the first step, so that no units matter", NORMALISER
     )
     damp_rare_inputs: bool = setting(
         False, "scale each input by how often it is not 0, unless it is a flag", NORMALISER
