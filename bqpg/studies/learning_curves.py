@@ -119,9 +119,9 @@ def _departures(ours: list[Record], theirs: list[Record]) -> list[dict[str, str]
     for run in ours:
         variant = run.labels.get("variant", MORE_SEEDS)
         arms.setdefault("--preset paper" if variant == MORE_SEEDS else variant, []).append(run)
-    rows = []
+    rows, others = [], _scores(authors)
     for name, runs in arms.items():
-        scores, others = _scores(runs), _scores(authors)
+        scores = _scores(runs)
         row = {"runs by": name, "runs": headcount(runs)}
         for title, own in scores.items():
             is_tested = runs is not authors and len(own) and len(others[title])
