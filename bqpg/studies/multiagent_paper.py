@@ -1,6 +1,7 @@
 """Consensus TRPO with the authors' own task, sizes and behaviour: one batch, and then learning.
 
-Every arm that learns is `bqpg multiagent --preset paper`, but the controls change who is rewarded.
+Every arm that learns is `bqpg multiagent --preset paper`, but the controls change who is rewarded,
+and the last stage takes back all of the preset's flags.
 """
 
 from contextlib import closing
@@ -16,6 +17,7 @@ from bqpg.analysis import figures, tables
 from bqpg.analysis.data import Record, finished, group, select
 from bqpg.core.batch import Batch
 from bqpg.multiagent import MultiAgentConfig, admm
+from bqpg.multiagent.config import PAPER_NAVIGATION
 from bqpg.multiagent.learner import TeamLearner
 from bqpg.studies import Size, reported_seeds
 from bqpg.studies.multiagent import SMOOTH, gap_closed
@@ -89,7 +91,18 @@ def trials(size: Size) -> list[Trial]:
         for seed in reported_seeds(count)
         for arm, settings in CONTROLS.items()
     ]
-    return steps + modes + controls
+    fewer = {"smoke": batches, "laptop": 100, "paper": batches}[size]
+    ours = common | {"preset": "tuned", "env_name": PAPER_NAVIGATION, "iterations": fewer}
+    taken_back = [
+        Trial.training(
+            {"stage": "taken back", "arm": mode, "seed": seed},
+            MultiAgentConfig(mode=mode, seed=seed, **ours),
+            fewer * seconds,
+        )
+        for seed in reported_seeds(count)
+        for mode, seconds in SECONDS_A_BATCH.items()
+    ]
+    return steps + modes + controls + taken_back
 
 
 class SharingTeam(TeamLearner):
