@@ -163,6 +163,23 @@ def played_ratios(learner: TeamLearner, batch: Batch) -> tuple[Tensor, float | N
     return torch.stack(own, dim=1), admm.disagreement(agents, learner.edges)
 
 
+def taken_back_rows(runs: list[Record]) -> list[dict[str, str]]:
+    """Return each mode's return under both presets, at the batch where the shorter runs end."""
+    rows = []
+    for mode, ours in group(select(runs, stage="taken back"), "arm").items():
+        end = ours[0].settings["iterations"]
+        theirs = [
+            replace(run, columns={name: values[:end] for name, values in run.columns.items()})
+            for run in select(runs, stage="learning", arm=mode)
+        ]
+        rows.append(
+            {"mode": mode, "batches": str(end)}
+            | {"--preset paper": tables.final_score(theirs, smooth=SMOOTH, form=".1f")}
+            | {"flags taken back": tables.final_score(ours, smooth=SMOOTH, form=".1f")}
+        )
+    return rows
+
+
 def draw(runs: list[Record], folder: Path) -> None:
     """Tabulate the single steps and the final returns, and draw any learning curves."""
     rows = []
@@ -176,6 +193,7 @@ def draw(runs: list[Record], folder: Path) -> None:
         rows.append({"arm": arm, "seeds": tables.counting(seeds, members)} | cells)
     tables.write_markdown(rows, folder / "one_batch.md")
 
+    tables.write_markdown(taken_back_rows(runs), folder / "taken_back.md")
     arms = group(learning := select(runs, stage="learning"), "arm")
     rows = [
         {"arm": arm, "final return": tables.final_score(members, smooth=SMOOTH, form=".1f")}

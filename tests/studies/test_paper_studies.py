@@ -12,9 +12,10 @@ import torch
 from bqpg import Config
 from bqpg.analysis import data
 from bqpg.evolution.tasks.wall import PaperPointWall
+from bqpg.multiagent import config as team_config
 from bqpg.pg.learner import PolicyGradientLearner
 from bqpg.runs import records
-from bqpg.studies import evolution_paper, learning_curves, optimisers_paper
+from bqpg.studies import evolution_paper, learning_curves, multiagent_paper, optimisers_paper
 from bqpg.studies.support import authors_start, step_probe, wall_probe
 from bqpg.sweeps import trials
 from support.sweeping import ROOT
@@ -107,6 +108,26 @@ def test_the_walkers_ten_seeds_are_ranked_together_against_the_authors(tmp_path)
     assert means == ["1,111", "1,171", "1,201"]
     assert rows["no critic"]["whole run: p"] == f"{2 / math.comb(6, 3):.3f}"
     assert not rows["authors"]["final: p"]
+
+
+def test_consensus_is_taken_back_by_the_presets_flags_alone():
+    theirs, ours = (
+        data.select(multiagent_paper.trials("laptop"), stage=stage, arm="consensus")[0]
+        for stage in ("learning", "taken back")
+    )
+    assert changed(ours, theirs) == {"preset", "iterations", *team_config.PAPER}
+
+
+def test_both_presets_of_a_team_are_read_at_the_same_batch():
+    def record(trial):
+        count = trial.request().get("iterations", 1)
+        returns = np.arange(1.0, count + 1) - 50 * (trial.labels["stage"] == "taken back")
+        columns = {"return_mean": returns}
+        return data.Record(trial.labels, data.FINISHED, columns, {}, trial.request())
+
+    runs = [record(trial) for trial in multiagent_paper.trials("laptop")]
+    row, *_ = multiagent_paper.taken_back_rows(runs)
+    assert [cell.split()[0] for cell in row.values()] == ["consensus", "100", "98.0", "48.0"]
 
 
 def test_each_optimiser_is_set_against_the_npg_of_its_own_stage(tmp_path):
