@@ -65,7 +65,8 @@ def trials(size: Size) -> list[Trial]:
     cells = [("Point", pairs, "none", m) for pairs in (ANT_PAIRS, POINT_PAIRS) for m in METHODS]
     cells += [("Point", ANT_PAIRS, "lr", method) for method in ("ES", "WNES")]  # the ant's rate
     cells += [("Point", POINT_PAIRS, change, "BG-WNES") for change in CHANGES]
-    cells += [("Point", POINT_PAIRS, "lr", method) for method in ("WNES", "BGES")]
+    cells += [("Point", POINT_PAIRS, each, "WNES") for each in CHANGES if each != "novelty_rule"]
+    cells += [("Point", POINT_PAIRS, "lr", "BGES")]
     cells += [("Point", POINT_PAIRS, each, "ES") for each in CHANGES if each not in NOT_IN_ES]
     if size == "paper":
         cells += [("Ant", ANT_PAIRS, "none", method) for method in METHODS]

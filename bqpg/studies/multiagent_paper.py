@@ -1,7 +1,6 @@
 """Consensus TRPO with the authors' own task, sizes and behaviour: one batch, and then learning.
 
-Every arm that learns is `bqpg multiagent --preset paper`, but the controls change who is rewarded,
-and the last stage takes back all of the preset's flags.
+Each arm that learns is a mode of `bqpg multiagent --preset paper`, with the change that it names.
 """
 
 from contextlib import closing
@@ -46,6 +45,11 @@ COLUMNS = {
     "disagreement": "consensus_disagreement",
 }
 SECONDS_A_BATCH = {"consensus": 19, "central": 1, "independent": 3}
+LEARNERS: dict[str, dict[str, Any]] = {
+    **{mode: {"mode": mode} for mode in SECONDS_A_BATCH},
+    "central + every observation": {"mode": "central", "view": "all"},  # theirs has agent 0's
+    "consensus + our form": {"mode": "consensus", "preset": "tuned", "env_name": PAPER_NAVIGATION},
+}
 CONTROLS: dict[str, dict[str, Any]] = {
     "independent + team reward": {},
     "independent + team reward + team KL": {"max_kl": 0.001},  # three agents share the limit
@@ -73,12 +77,12 @@ def trials(size: Size) -> list[Trial]:
     common = {"preset": "paper", "iterations": batches, "eval_episodes": 0} | sizes
     modes = [
         Trial.training(
-            {"stage": "learning", "arm": mode, "seed": seed},
-            MultiAgentConfig(mode=mode, seed=seed, **common),
-            batches * seconds,
+            {"stage": "learning", "arm": arm, "seed": seed},
+            MultiAgentConfig(seed=seed, **common | settings),
+            batches * SECONDS_A_BATCH[settings["mode"]],
         )
         for seed in reported_seeds(count)
-        for mode, seconds in SECONDS_A_BATCH.items()
+        for arm, settings in LEARNERS.items()
     ]
     controls = [
         Trial.computing(
@@ -91,18 +95,7 @@ def trials(size: Size) -> list[Trial]:
         for seed in reported_seeds(count)
         for arm, settings in CONTROLS.items()
     ]
-    fewer = {"smoke": batches, "laptop": 100, "paper": batches}[size]
-    ours = common | {"preset": "tuned", "env_name": PAPER_NAVIGATION, "iterations": fewer}
-    taken_back = [
-        Trial.training(
-            {"stage": "taken back", "arm": mode, "seed": seed},
-            MultiAgentConfig(mode=mode, seed=seed, **ours),
-            fewer * seconds,
-        )
-        for seed in reported_seeds(count)
-        for mode, seconds in SECONDS_A_BATCH.items()
-    ]
-    return steps + modes + controls + taken_back
+    return steps + modes + controls
 
 
 class SharingTeam(TeamLearner):
@@ -163,23 +156,6 @@ def played_ratios(learner: TeamLearner, batch: Batch) -> tuple[Tensor, float | N
     return torch.stack(own, dim=1), admm.disagreement(agents, learner.edges)
 
 
-def taken_back_rows(runs: list[Record]) -> list[dict[str, str]]:
-    """Return each mode's return under both presets, at the batch where the shorter runs end."""
-    rows = []
-    for mode, ours in group(select(runs, stage="taken back"), "arm").items():
-        end = ours[0].settings["iterations"]
-        theirs = [
-            replace(run, columns={name: values[:end] for name, values in run.columns.items()})
-            for run in select(runs, stage="learning", arm=mode)
-        ]
-        rows.append(
-            {"mode": mode, "batches": str(end)}
-            | {"--preset paper": tables.final_score(theirs, smooth=SMOOTH, form=".1f")}
-            | {"flags taken back": tables.final_score(ours, smooth=SMOOTH, form=".1f")}
-        )
-    return rows
-
-
 def draw(runs: list[Record], folder: Path) -> None:
     """Tabulate the single steps and the final returns, and draw any learning curves."""
     rows = []
@@ -193,11 +169,10 @@ def draw(runs: list[Record], folder: Path) -> None:
         rows.append({"arm": arm, "seeds": tables.counting(seeds, members)} | cells)
     tables.write_markdown(rows, folder / "one_batch.md")
 
-    tables.write_markdown(taken_back_rows(runs), folder / "taken_back.md")
     arms = group(learning := select(runs, stage="learning"), "arm")
     rows = [
         {"arm": arm, "final return": tables.final_score(members, smooth=SMOOTH, form=".1f")}
-        | {"gap closed": gap_closed(arms, arm) if arm in ("consensus", *CONTROLS) else None}
+        | {"gap closed": gap_closed(arms, arm) if arm not in ("central", "independent") else None}
         for arm, members in arms.items()
     ]
     tables.write_markdown(rows, folder / "final_returns.md")

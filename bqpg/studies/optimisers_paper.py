@@ -59,7 +59,8 @@ AUTHORS_SEEDS, TUNING_SHARE = 3, 0.3
 NO_LAG = "Adam's momentum alone"
 PROBED, SETTLED = 15, 5  # first steps, and how many of them the probe's table leaves out
 SMOOTH = 80_000  # steps in a trailing mean
-STAGES = ("authors", "memory", "small batch", "his damping")  # the last has the small batch too
+# "fresh seeds" repeats the memories' one lead, and "his damping" has the small batch too.
+STAGES = ("authors", "memory", "fresh seeds", "small batch", "his damping")
 
 
 def trials(size: Size) -> list[Trial]:
@@ -94,12 +95,14 @@ def trials(size: Size) -> list[Trial]:
     cells += [("memory", NO_LAG, adam | {"betas": (adam["betas"][0], 0.0)})]
     cells += [("his damping", arm, own | HIS_DAMPING) for arm, own in ARMS["small batch"].items()]
     reported = product(seeds, TASKS, cells)
+    fresh = product(reported_seeds(3 * count)[count:], ("NPG", "Adam"))
     authors = product(seeds[:AUTHORS_SEEDS], AUTHORS.items())
     probed = [(arm, MEASURED | own) for stage, arm, own in cells if arm in ("Adam", NO_LAG)]
     return [
         *tuning,
         *(watched(arm, seed, own) for seed, (arm, own) in product(seeds, probed)),
         *(trial(stage, task, arm, seed, own) for seed, task, (stage, arm, own) in reported),
+        *(trial("fresh seeds", TASKS[0], arm, seed, _chosen("memory", arm)) for seed, arm in fresh),
         *(trial("authors", "HopperBullet", arm, seed, own) for seed, (arm, own) in authors),
     ]
 

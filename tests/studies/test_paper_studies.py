@@ -112,22 +112,10 @@ def test_the_walkers_ten_seeds_are_ranked_together_against_the_authors(tmp_path)
 
 def test_consensus_is_taken_back_by_the_presets_flags_alone():
     theirs, ours = (
-        data.select(multiagent_paper.trials("laptop"), stage=stage, arm="consensus")[0]
-        for stage in ("learning", "taken back")
+        data.select(multiagent_paper.trials("laptop"), stage="learning", arm=arm)[0]
+        for arm in ("consensus", "consensus + our form")
     )
-    assert changed(ours, theirs) == {"preset", "iterations", *team_config.PAPER}
-
-
-def test_both_presets_of_a_team_are_read_at_the_same_batch():
-    def record(trial):
-        count = trial.request().get("iterations", 1)
-        returns = np.arange(1.0, count + 1) - 50 * (trial.labels["stage"] == "taken back")
-        columns = {"return_mean": returns}
-        return data.Record(trial.labels, data.FINISHED, columns, {}, trial.request())
-
-    runs = [record(trial) for trial in multiagent_paper.trials("laptop")]
-    row, *_ = multiagent_paper.taken_back_rows(runs)
-    assert [cell.split()[0] for cell in row.values()] == ["consensus", "100", "98.0", "48.0"]
+    assert changed(ours, theirs) == {"preset", *team_config.PAPER}
 
 
 def test_each_optimiser_is_set_against_the_npg_of_its_own_stage(tmp_path):
