@@ -7,6 +7,7 @@ from typing import Any, Literal
 from bqpg.errors import require
 from bqpg.settings import RunSettings, setting
 from bqpg.settings.readers import Reader
+from bqpg.settings.task_ids import find_task
 
 TASK = Reader("task and policy")
 BY_NAME = TASK.unless("own env", "your own env function makes the task")
@@ -108,12 +109,12 @@ class ESConfig(RunSettings):
     def preset_values(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """Return the preset's values, with those for the point tasks on top."""
         preset = given.get("preset", "tuned")
-        task = given.get("env_name", POINT_TASKS[preset]).strip().lower()
+        task = given.get("env_name", POINT_TASKS[preset])
         values = {"env_name": POINT_TASKS[preset], "iterations": 200}
         point: dict[str, Any] = {"hidden_sizes": (16, 16)}
         if preset == "paper":
             values, point = values | PAPER, point | PAPER_POINT
-        return values | point if task in map(str.lower, POINT_TASKS.values()) else values
+        return values | point if find_task(task, POINT_TASKS.values()) else values
 
     def check(self) -> None:
         """Refuse a basis that is larger than the population."""

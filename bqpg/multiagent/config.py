@@ -9,6 +9,7 @@ from bqpg.multiagent.graph import listed_edges
 from bqpg.settings import RunSettings, setting
 from bqpg.settings.readers import Reader
 from bqpg.settings.sizes import check_batch, check_policy
+from bqpg.settings.task_ids import find_task
 
 MAIN = Reader("main choices")
 BY_NAME = MAIN.unless("own env", "your own env function makes the task")
@@ -106,7 +107,7 @@ class MultiAgentConfig(RunSettings):
         values = {"env_name": NAVIGATIONS[preset], "iterations": 500}
         if preset == "paper":
             values |= PAPER | ({"view": "first"} if given.get("mode") == "central" else {})
-        if given.get("env_name", NAVIGATION) not in NAVIGATIONS.values():
+        if not find_task(given.get("env_name", NAVIGATION), NAVIGATIONS.values()):
             return values
         most = given.get("batch_size", cls.defaults()["batch_size"]) // 100
         fewer = {"num_envs": max(1, most)} if most < NAVIGATION_VALUES["num_envs"] else {}

@@ -7,6 +7,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from bqpg.settings.task_ids import find_task
+
 PRESETS: dict[str, dict[str, Any]] = {
     "tuned": {
         "env_name": "Hopper-v5",
@@ -119,8 +121,7 @@ def values(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, A
     """Return the chosen preset's values, with those for the chosen task and update on top."""
     preset = PRESETS[given.get("preset", defaults["preset"])]
     chosen = {**defaults, **preset, **given}
-    stem = chosen["env_name"].strip().lower().partition("-v")[0]
-    task = next((name for name in PAPER_TASKS if name.lower() == stem), "")
+    task = find_task(chosen["env_name"], PAPER_TASKS)
     is_paper = chosen["preset"] == "paper"
     return preset | (_paper(task, chosen) if is_paper else _tuned(task, chosen, given))
 
