@@ -1,9 +1,11 @@
 # Barron's (2019) Natural Adam with shrinkage, with the task and settings of his experiments.
 #     pip install pybullet-envs-gymnasium
 #     python run.py --config examples/barron_hopper.yaml
-# He also ran Walker2D and HalfCheetah, batches of 2,000 and 5,000, betas of 0.9, and NPG with an
-# lr of 0.01. His critic is wider than ours and also sees the time, and his TRPO takes a step's
-# first length from the gradient where ours takes it from the gradient's average.
+# He also ran Walker2D and HalfCheetah, batches of 2,000 and 5,000, betas of 0.9, and
+#     --pg_algorithm NPG --npg_step normalised --lr 0.01
+# His critic is wider than ours and also sees the time, and his TRPO takes a step's first length
+# from the gradient where ours takes it from the gradient's average. With no shrinkage his code
+# damps twice, which is --shrinkage none --damping 0.0002.
 preset: paper  # the one that never changes; what matters is set below
 env_name: pybullet_envs_gymnasium:HopperBulletEnv-v0
 pg_algorithm: TRPO

@@ -106,7 +106,7 @@ def draw(runs: list[Record], folder: Path) -> None:
         if theirs:
             rows.append(_row(theirs, "authors, v2", min(run.length for run in theirs)))
         if panel := panels.get((task, update, length)):
-            _draw_cell(panel, ours, theirs, f"{task}, {update}")
+            _draw_cell(panel, ours, theirs, f"{task}, {update}, {length:,} iterations")
     figures.save(figure, folder / "curves.png")
     tables.write_markdown(rows, folder / "final_returns.md")
     walkers = select(runs, **WALKER)
@@ -119,16 +119,19 @@ def _departures(ours: list[Record], theirs: list[Record]) -> list[dict[str, str]
     for run in ours:
         variant = run.labels.get("variant", MORE_SEEDS)
         arms.setdefault("--preset paper" if variant == MORE_SEEDS else variant, []).append(run)
-    rows, others = [], _scores(authors)
-    for name, runs in arms.items():
-        scores = _scores(runs)
+    rows, scores = [], {name: _scores(runs) for name, runs in arms.items()}
+    for index, (name, runs) in enumerate(arms.items()):
         row = {"runs by": name, "runs": headcount(runs)}
-        for title, own in scores.items():
-            is_tested = runs is not authors and len(own) and len(others[title])
-            p = f"{mannwhitneyu(own, others[title]).pvalue:.3f}" if is_tested else ""  # two-sided
-            row |= {title: tables.mean_score(own), f"{title}: p": p}
-        rows.append(row | {"final by seed": "; ".join(f"{x:,.0f}" for x in scores["final"])})
+        rivals = list(scores.values())[: min(index, 2)]  # the authors, and then the preset
+        for title, own in scores[name].items():
+            tests = "; ".join(_rank_test(own, rival[title]) for rival in rivals)
+            row |= {title: tables.mean_score(own), f"{title}: p": tests}
+        rows.append(row | {"final by seed": "; ".join(f"{x:,.0f}" for x in scores[name]["final"])})
     return rows
+
+
+def _rank_test(ours: np.ndarray, theirs: np.ndarray) -> str:
+    return f"{mannwhitneyu(ours, theirs).pvalue:.3f}" if len(ours) and len(theirs) else "-"
 
 
 def _scores(runs: list[Record]) -> dict[str, np.ndarray]:

@@ -133,6 +133,14 @@ def test_the_study_finds_a_central_learner_equal_to_itself(tmp_path):
     assert [row[name] for name in ("cosine", "gain_share", "kl_share")] == pytest.approx([1] * 3)
 
 
+def test_consensus_finds_the_central_step_only_if_the_agents_have_one_network(tmp_path):
+    small = {"seed": 0, "batch_size": 200, "hidden_sizes": [4], "view": "all", "fisher_stride": 1}
+    small |= {"rho": 0.3, "admm_iterations": 45}
+    (same,), (apart,) = (compare_with_central(tmp_path, one, **small) for one in (True, False))
+    assert same["cosine"] > 0.85
+    assert apart["cosine"] < 0.8
+
+
 def test_a_sharing_team_splits_each_steps_reward_evenly(team):
     private, batch = team
     with closing(SharingTeam(private.config)) as sharing:

@@ -95,6 +95,7 @@ def test_the_walker_has_ten_seeds_that_differ_in_nothing_else():
 def test_the_walkers_ten_seeds_are_ranked_together_against_the_authors(tmp_path):
     def record(trial):
         level = 1000 + trial.labels["seed"]  # above all of theirs
+        level += 50 * (trial.labels.get("variant") == "v4 task")
         columns = {"iteration": range(1, 201), "return_mean": level + np.arange(0.5, 200)}
         return data.Record(trial.labels, data.FINISHED, columns, {}, trial.request())
 
@@ -106,7 +107,8 @@ def test_the_walkers_ten_seeds_are_ranked_together_against_the_authors(tmp_path)
     assert rows["no critic"]["final by seed"] == "1,295; 1,296; 1,297"
     means = [rows["no critic"][name].split()[0] for name in ("rise", "plateau", "whole run")]
     assert means == ["1,111", "1,171", "1,201"]
-    assert rows["no critic"]["whole run: p"] == f"{2 / math.comb(6, 3):.3f}"
+    least = [f"{2 / math.comb(3 + rivals, 3):.3f}" for rivals in (3, 10)]
+    assert rows["v4 task"]["whole run: p"].split("; ") == least
     assert not rows["authors"]["final: p"]
 
 
