@@ -34,11 +34,12 @@ FORMS: dict[str, dict[str, Any]] = {  # each adds to the one before
     "+ their embedding and novelty": BEHAVIOUR,
     "+ all else of theirs": BEHAVIOUR | PAPER,
 }
+CHOSEN = "+ their embedding and novelty"  # the best on both point tasks in tuning.md
 TUNING_SEEDS, SEEDS = range(3), reported_seeds(5)
 
 
 def trials(size: Size) -> list[Trial]:
-    """Try every form on the tuning seeds."""
+    """Try every form on the tuning seeds, and then the best one beside ours on others."""
 
     def trial(stage: str, task: str, method: str, form: str, seed: int) -> Trial:
         sizes, seconds = (SMOKE, 1) if size == "smoke" else ({}, SECONDS[task])
@@ -48,8 +49,16 @@ def trials(size: Size) -> list[Trial]:
         return Trial.training(labels, config, seconds, None if task == "Hopper" else passed)
 
     count = 1 if size == "smoke" else None
-    tuning = product(TASKS, ("WNES", "BG-WNES"), FORMS, TUNING_SEEDS[:count])
-    return [trial("tuning", *each) for each in tuning]
+    points = [task for task in TASKS if task != "Hopper"]
+    tuning = [
+        *product(points, ("WNES", "BG-WNES"), FORMS, TUNING_SEEDS[:count]),
+        *product(["Hopper"], ["WNES"], FORMS, TUNING_SEEDS[:count]),
+    ]
+    reported = product(points, ("ES", "WNES", "BG-WNES"), ("ours", CHOSEN), SEEDS[:count])
+    return [
+        *(trial("tuning", *each) for each in tuning),
+        *(trial("reported", *each) for each in reported),
+    ]
 
 
 def passed(folder: Path) -> dict[str, Any]:
