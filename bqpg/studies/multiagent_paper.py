@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from bqpg.analysis import figures, tables
-from bqpg.analysis.data import Record, finished, group, select
+from bqpg.analysis.data import Record, finished, group, has_begun, select
 from bqpg.core.batch import Batch
 from bqpg.multiagent import MultiAgentConfig, admm
 from bqpg.multiagent.config import PAPER_NAVIGATION
@@ -45,9 +45,10 @@ COLUMNS = {
     "disagreement": "consensus_disagreement",
 }
 SECONDS_A_BATCH = {"consensus": 19, "central": 1, "independent": 3}
+ALL_SEEING = "central + every observation"  # the authors' central learner has agent 0's
 LEARNERS: dict[str, dict[str, Any]] = {
     **{mode: {"mode": mode} for mode in SECONDS_A_BATCH},
-    "central + every observation": {"mode": "central", "view": "all"},  # theirs has agent 0's
+    ALL_SEEING: {"mode": "central", "view": "all"},
     "consensus + our form": {"mode": "consensus", "preset": "tuned", "env_name": PAPER_NAVIGATION},
 }
 CONTROLS: dict[str, dict[str, Any]] = {
@@ -156,6 +157,17 @@ def played_ratios(learner: TeamLearner, batch: Batch) -> tuple[Tensor, float | N
     return torch.stack(own, dim=1), admm.disagreement(agents, learner.edges)
 
 
+def final_row(arms: dict[str, list[Record]], arm: str) -> dict[str, str | None]:
+    """Return an arm's final return, and how far that is from independent to each central arm."""
+    score = tables.final_score(arms[arm], smooth=SMOOTH, form=".1f")
+    gaps = {
+        f"gap closed, to {top}": gap_closed(arms | {"central": arms.get(top, [])}, arm)
+        for top in ("central", ALL_SEEING)
+        if arm not in ("independent", "central", ALL_SEEING)
+    }
+    return {"arm": arm, "final return": score, **gaps}
+
+
 def draw(runs: list[Record], folder: Path) -> None:
     """Tabulate the single steps and the final returns, and draw any learning curves."""
     rows = []
@@ -170,13 +182,11 @@ def draw(runs: list[Record], folder: Path) -> None:
     tables.write_markdown(rows, folder / "one_batch.md")
 
     arms = group(learning := select(runs, stage="learning"), "arm")
-    rows = [
-        {"arm": arm, "final return": tables.final_score(members, smooth=SMOOTH, form=".1f")}
-        | {"gap closed": gap_closed(arms, arm) if arm not in ("central", "independent") else None}
-        for arm, members in arms.items()
-    ]
-    tables.write_markdown(rows, folder / "final_returns.md")
+    tables.write_markdown([final_row(arms, arm) for arm in arms], folder / "final_returns.md")
     if finished(learning):
         figure, (axes,) = figures.panels(1)
-        figures.learning_curves(axes, arms, "Cooperative navigation", smooth=SMOOTH)
+        begun = {arm: members for arm, members in arms.items() if has_begun(members)}
+        figures.learning_curves(axes, begun, "Cooperative navigation", smooth=SMOOTH)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
+        figure.set_figwidth(figure.get_figwidth() * 1.7)
         figures.save(figure, folder / "curves.png")

@@ -120,6 +120,16 @@ def test_consensus_is_taken_back_by_the_presets_flags_alone():
     assert changed(ours, theirs) == {"preset", *team_config.PAPER}
 
 
+def test_a_teams_gap_is_measured_to_both_central_learners():
+    levels = {"independent": -200, "central": -100, multiagent_paper.ALL_SEEING: -40}
+    arms = {
+        arm: [data.Record({}, data.FINISHED, {"return_mean": [level]})]
+        for arm, level in (levels | {"consensus": -120}).items()
+    }
+    row = multiagent_paper.final_row(arms, "consensus")
+    assert list(row.values()) == ["consensus", "-120.0", "80%", "50%"]
+
+
 def test_each_optimiser_is_set_against_the_npg_of_its_own_stage(tmp_path):
     def level(trial):
         scale = ord(trial.labels["stage"][0]) * len(trial.labels.get("task", ""))
