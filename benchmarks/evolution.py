@@ -19,7 +19,13 @@ from bqpg.evolution.learner import EvolutionLearner
 from bqpg.evolution.problem import Problem
 
 ROUNDS = 5
-SHARED = {"seed": 100, "wasserstein": True, "novelty_weight": 0.5}
+SHARED = {
+    "seed": 100,
+    "wasserstein": True,
+    "novelty_weight": 0.5,
+    "novelty_rule": "dual",
+    "lr": 0.02,
+}
 CASES = {
     "Point": ESConfig(**SHARED, embedding="reward_to_go"),
     "Point, all states": ESConfig(**SHARED, embedding="states"),

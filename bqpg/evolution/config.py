@@ -46,6 +46,8 @@ PAPER = {
 # that it is built on (behaviorguidedRL/BGRL) gives all three. That demonstration's novelty has
 # 1,000 features and 5 reference policies, where we keep the notebook's 400 and 2.
 PAPER_POINT = {"num_pairs": 50, "embedding": "final_state", "lr": 0.1}
+# The best form on both point tasks in results/evolution_default. It is no clear gain on Hopper.
+TUNED_POINT = {"embedding": "final_state", "lr": 0.1, "novelty_rule": "paper"}
 
 Embedding = Literal["reward_to_go", "final_state", "states"]
 
@@ -82,15 +84,17 @@ class ESConfig(RunSettings):
         True, "a pair shares its action noise, and the unperturbed policy has none", NOISE
     )
     fixed_reset: bool = setting(False, "start every training episode from one state", SEARCH)
-    lr: float = setting(0.02, "Adam's learning rate", SEARCH, gt=0, le=100)
+    lr: float = setting(0.02, "Adam's learning rate; 0.1 on the point tasks", SEARCH, gt=0, le=100)
     clip: bool = setting(False, "clip the direction to norm 1, instead of rescaling it", SEARCH)
     novelty_weight: float = setting(
         0.0, "novelty's share of the fitness; 0.5 is behaviour-guided ES", SEARCH, ge=0, le=1
     )
     novelty_rule: Literal["dual", "paper"] = setting(
-        "dual", "the transport dual, or the authors' score, which counts visits", NOVELTY
+        "dual", "the transport dual, or the authors' count of visits, as on the points", NOVELTY
     )
-    embedding: Embedding = setting("reward_to_go", "what stands for behaviour", BEHAVIOUR)
+    embedding: Embedding = setting(
+        "reward_to_go", "what stands for behaviour; final_state on the point tasks", BEHAVIOUR
+    )
 
     wasserstein: bool = setting(True, "precondition the gradient; False for plain ES", NATURAL)
     correction: float = setting(
@@ -111,10 +115,10 @@ class ESConfig(RunSettings):
         preset = given.get("preset", "tuned")
         task = given.get("env_name", POINT_TASKS[preset])
         values = {"env_name": POINT_TASKS[preset], "iterations": 200}
-        point: dict[str, Any] = {"hidden_sizes": (16, 16)}
-        if preset == "paper":
-            values, point = values | PAPER, point | PAPER_POINT
-        return values | point if find_task(task, POINT_TASKS.values()) else values
+        everywhere, point = (PAPER, PAPER_POINT) if preset == "paper" else ({}, TUNED_POINT)
+        if find_task(task, POINT_TASKS.values()):
+            return values | everywhere | point | {"hidden_sizes": (16, 16)}
+        return values | everywhere
 
     def check(self) -> None:
         """Refuse a basis that is larger than the population."""

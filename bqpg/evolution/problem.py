@@ -12,7 +12,7 @@ from bqpg.envs.making import EnvFactory, registered, task_factory, task_name
 from bqpg.envs.rehearsal import agrees, rehearsing
 from bqpg.envs.spaces import Spaces
 from bqpg.errors import require
-from bqpg.evolution.config import POINT_TASKS, ESConfig
+from bqpg.evolution.config import POINT_TASKS, TUNED_POINT, ESConfig
 from bqpg.evolution.network import Network
 from bqpg.evolution.tasks import wall
 from bqpg.evolution.wall_engine import PuckEngine, WallEngine
@@ -84,8 +84,14 @@ class Problem:
 
 
 def named_after(config: ESConfig, factory: EnvFactory) -> ESConfig:
-    """Label a run on the user's own environment, unless they have named it themselves."""
+    """Label a run on the user's own environment, unless they have named it themselves.
+
+    The values that were tuned for the default task, and that they did not choose, are taken back.
+    """
     if config.env_name != POINT_TASKS[config.preset]:
         return config
+    recorded, given = config.origin
+    implied = TUNED_POINT.keys() - {*recorded, *given} if config.preset == "tuned" else set()
+    general = {name: config.defaults()[name] for name in implied}
     with closing(task_factory(factory, config.episode_cap)()) as env:
-        return config.amended(env_name=task_name(env))
+        return config.amended(env_name=task_name(env), **general)

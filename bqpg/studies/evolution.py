@@ -54,6 +54,8 @@ def trials(size: Size) -> list[Trial]:
             num_pairs=pairs,
             iterations=iterations,
             eval_episodes=0,
+            embedding="reward_to_go",
+            novelty_rule="dual",
             **METHODS[method],
             **setting,
         )

@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+import bqpg
 from bqpg.evolution import ESConfig
 from bqpg.evolution.learner import EvolutionLearner
 from bqpg.evolution.network import Network, forward
@@ -14,11 +15,12 @@ from bqpg.evolution.population import Population, perturbation
 from bqpg.evolution.problem import Problem
 from bqpg.evolution.wall_engine import PuckEngine, WallEngine
 from bqpg.evolution.wasserstein import draw_basis
+from bqpg.runs import records
 
 SMALL = {"preset": "paper", "seed": 0, "num_pairs": 8, "num_workers": 1}
 
 
-def test_the_preset_has_each_tasks_sizes_and_leaves_the_default_alone():
+def test_each_preset_has_each_tasks_sizes():
     def sizes(**given):
         config = ESConfig(**given)
         problem = Problem(config)
@@ -26,8 +28,18 @@ def test_the_preset_has_each_tasks_sizes_and_leaves_the_default_alone():
 
     assert sizes(preset="paper") == (101, 50, 0.1, "final_state")
     assert sizes(preset="paper", env_name="bqpg/AntWall-v0")[1:] == (251, 0.02, "reward_to_go")
-    assert sizes() == (101, 251, 0.02, "reward_to_go")
+    assert sizes() == (101, 251, 0.1, "final_state")
+    assert sizes(env_name="bqpg/AntWall-v0")[1:] == (251, 0.02, "reward_to_go")
     assert "--sigma has no effect" in ESConfig(preset="paper", sigma=0.5).notices()[0]
+
+
+@pytest.mark.parametrize(("given", "lr"), [({}, 0.02), ({"lr": 0.1}, 0.1)])
+def test_your_own_task_does_not_get_what_was_tuned_for_the_point(given, lr, tmp_path):
+    small = {"num_pairs": 3, "iterations": 1, "num_workers": 1, "eval_episodes": 0}
+    config = ESConfig(run_dir=tmp_path, **small, **given)
+    bqpg.train(config, env=lambda: gymnasium.make("Pendulum-v1", max_episode_steps=5))
+    used = records.read_config(tmp_path)
+    assert (used["lr"], used["embedding"], used["novelty_rule"]) == (lr, "reward_to_go", "dual")
 
 
 def test_first_weights_are_one_uniform_sequence_over_the_root_of_each_vectors_length():

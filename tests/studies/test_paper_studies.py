@@ -11,11 +11,18 @@ import torch
 
 from bqpg import Config
 from bqpg.analysis import data
+from bqpg.evolution import ESConfig
 from bqpg.evolution.tasks.wall import PaperPointWall
 from bqpg.multiagent import config as team_config
 from bqpg.pg.learner import PolicyGradientLearner
 from bqpg.runs import records
-from bqpg.studies import evolution_paper, learning_curves, multiagent_paper, optimisers_paper
+from bqpg.studies import (
+    evolution_default,
+    evolution_paper,
+    learning_curves,
+    multiagent_paper,
+    optimisers_paper,
+)
 from bqpg.studies.support import authors_start, step_probe, wall_probe
 from bqpg.sweeps import trials
 from support.sweeping import ROOT
@@ -110,6 +117,16 @@ def test_the_walkers_ten_seeds_are_ranked_together_against_the_authors(tmp_path)
     least = [f"{2 / math.comb(3 + rivals, 3):.3f}" for rivals in (3, 10)]
     assert rows["v4 task"]["whole run: p"].split("; ") == least
     assert not rows["authors"]["final: p"]
+
+
+def test_evolutions_default_is_the_form_that_tuned_best_on_both_points():
+    tuning = data.select(data.load(ROOT / "results/evolution_default"), stage="tuning")
+    for task in ("our ball", "their point"):
+        forms = data.group(data.select(tuning, task=task), "form")
+        best = max(forms, key=lambda form: np.mean(data.summaries(forms[form], "eval_return_mean")))
+        default = ESConfig(**evolution_default.TASKS[task]).as_dict()
+        assert best == evolution_default.CHOSEN
+        assert evolution_default.FORMS[best].items() <= default.items()
 
 
 def test_consensus_is_taken_back_by_the_presets_flags_alone():
