@@ -43,7 +43,7 @@ def trials(size: Size) -> list[Trial]:
 
     def trial(stage: str, task: str, method: str, form: str, seed: int) -> Trial:
         sizes, seconds = (SMOKE, 1) if size == "smoke" else ({}, SECONDS[task])
-        config = ESConfig(seed=seed, **TASKS[task] | sizes)
+        config = ESConfig(seed=seed, **TASKS[task]).updated(**sizes)
         config = config.amended(**METHODS[method], **FORMS[form])
         labels = {"stage": stage, "task": task, "method": method, "form": form, "seed": seed}
         return Trial.training(labels, config, seconds, None if task == "Hopper" else passed)

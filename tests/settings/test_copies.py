@@ -75,9 +75,11 @@ def test_nothing_follows_an_amended_value():
     ("before", "factory"),
     [(Config(preset="paper"), Echo), (ESConfig(), Echo), (MultiAgentConfig(), Favours)],
 )
-def test_naming_a_run_after_your_own_task_changes_only_its_name(before, factory):
+def test_naming_a_run_after_your_own_task_brings_no_other_tasks_values(before, factory):
+    general = {"lr": 0.02, "embedding": "reward_to_go", "novelty_rule": "dual"}  # not the point's
+    changes = {"env_name": factory.__name__, "seed": 3} | (general if before.method == "es" else {})
     after = methods.load(before.method, "named_after")(before, factory).updated(seed=3)
-    assert after.as_dict() == before.as_dict() | {"env_name": factory.__name__, "seed": 3}
+    assert after.as_dict() == before.as_dict() | changes
 
 
 @pytest.mark.parametrize("kind", CHOICES)
