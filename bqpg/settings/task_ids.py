@@ -7,10 +7,10 @@ from collections.abc import Iterable
 def find_task(env_name: str, known: Iterable[str]) -> str:
     """Return the one of `known` that `env_name` stands for, or "" if there is none.
 
-    Case, a `module:` before the id, and the version after it, make no difference.
+    Case, a `module:` before the id, and all from its `-v` on, or a final `_v0`, make no difference.
     """
     return next((each for each in known if _stem(each) == _stem(env_name)), "")
 
 
 def _stem(env_name: str) -> str:
-    return re.sub(r"^.*:|[-_]v\d+$", "", env_name.strip().lower())
+    return re.sub(r"^.*:|-v.*$|_v\d+$", "", env_name.strip().lower())

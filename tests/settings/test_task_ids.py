@@ -12,6 +12,7 @@ from bqpg.multiagent import MultiAgentConfig
     [
         (Config, "gymnasium:Hopper-v5", "svd_low_rank", 45),
         (Config, " hopper-V4 ", "svd_low_rank", 45),
+        (Config, "Hopper-velocity-v0", "svd_low_rank", 45),
         (ESConfig, "bqpg.evolution.tasks:bqpg/PaperPointWall-v0", "lr", 0.1),
         (ESConfig, "bqpg/paperpointwall-v0", "lr", 0.1),
         (MultiAgentConfig, "bqpg/paper_navigation", "max_kl", 0.003),
