@@ -161,7 +161,7 @@ def final_row(arms: dict[str, list[Record]], arm: str) -> dict[str, str | None]:
     """Return an arm's final return, and how far that is from independent to each central arm."""
     score = tables.final_score(arms[arm], smooth=SMOOTH, form=".1f")
     gaps = {
-        f"gap closed, to {top}": gap_closed(arms | {"central": arms.get(top, [])}, arm)
+        f"gap closed, to {top}": gap_closed(arms, arm, top)
         for top in ("central", ALL_SEEING)
         if arm not in ("independent", "central", ALL_SEEING)
     }
