@@ -1,8 +1,8 @@
 """Wall time to a training return: the headline command, and Stable-Baselines3's TRPO, PPO and SAC.
 
 They take turns, each in a fresh process that is timed from its start, and one rule says when any
-has got there. A heat is one task and seed. All nine take hours, so each is saved as it ends, and
-the command goes on from those that are saved. Delete results/learning_heats.jsonl to start again.
+has got there. A heat is one task and seed. All nine take hours, so each is saved and reported as it
+ends, and the command goes on from those saved. Delete results/learning_heats.jsonl to start again.
 """
 
 import json
@@ -87,8 +87,7 @@ def heat(task: str, seed: int) -> dict[str, Any]:
     turns = {"ours": ours(task, seed)}
     for name in PEERS:
         turns[name] = theirs(name, task, seed, PATIENCE * turns["ours"]["seconds"])
-    made = {"hardware": provenance.hardware(), **provenance.describe()}
-    return {"task": task, "seed": seed, "turns": turns, **made}
+    return {"task": task, "seed": seed, "turns": turns}
 
 
 def share(turns: dict[str, Turn]) -> float:
@@ -97,23 +96,38 @@ def share(turns: dict[str, Turn]) -> float:
     return turns["ours"]["seconds"] / fastest if turns["ours"]["arrived"] else float("inf")
 
 
+def figures_of(task: str, heats: list[dict[str, Any]]) -> list[Figure]:
+    """Return a task's share, and each learner's seconds, over the heats that it has had."""
+    own = [each["turns"] for each in heats if each["task"] == task]
+    shares = [share(turns) for turns in own]
+    name = f"{task}: our time / the fastest peer's ({len(own)} of {len(SEEDS)} seeds)"
+    figures = [Figure(name, shares, at_most=0.1)]
+    for learner in ("ours", *PEERS):
+        stopped = sum(not turns[learner]["arrived"] for turns in own)
+        seconds = [turns[learner]["seconds"] for turns in own]
+        figures.append(Figure(f"{task}: {learner}, s ({stopped} did not arrive)", seconds))
+    return figures
+
+
+def report_on(heats: list[dict[str, Any]]) -> None:
+    begun = dict.fromkeys(each["task"] for each in heats)
+    figures = [figure for task in begun for figure in figures_of(task, heats)]
+    report("learning", figures, commit=heats[-1]["commit"], heats=HEATS.name)
+
+
 def main() -> None:
     heats = [json.loads(line) for line in HEATS.read_text().splitlines()] if HEATS.exists() else []
-    saved = {(each["seed"], each["task"]) for each in heats}
-    for seed, task in tqdm([each for each in product(SEEDS, GOALS) if each not in saved]):
-        heats.append(heat(task, seed))
+    saved = {(each["task"], each["seed"]) for each in heats}
+    waiting = [each for each in product(GOALS, SEEDS) if each not in saved]
+    # Read once, since a report changes a tracked file and so marks the commit dirty.
+    made = {"hardware": provenance.hardware(), **provenance.describe()}
+    if not waiting:
+        report_on(heats)
+    for task, seed in tqdm(waiting):
+        heats.append(heat(task, seed) | made)
         with HEATS.open("a") as file:
             print(json.dumps(heats[-1]), file=file)
-    figures = []
-    for task in GOALS:
-        own = [each["turns"] for each in heats if each["task"] == task]
-        shares = [share(turns) for turns in own]
-        figures.append(Figure(f"{task}: our time / the fastest peer's", shares, at_most=0.1))
-        for name in ("ours", *PEERS):
-            stopped = sum(not turns[name]["arrived"] for turns in own)
-            seconds = [turns[name]["seconds"] for turns in own]
-            figures.append(Figure(f"{task}: {name}, s ({stopped} did not arrive)", seconds))
-    report("learning", figures, seeds=list(SEEDS))
+        report_on(heats)
 
 
 if __name__ == "__main__":
