@@ -96,12 +96,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {spellings[nearest[0]]}?" if nearest else ""
 
 
-def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say which of bqpg's extras brings it."""
+def import_extra(module: str, extra: str, then: str = "") -> ModuleType:
+    """Import an optional dependency, or name the extra that brings it, and any further command."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise BadInput(
             f"this needs the '{extra}' extra ({error}). "
-            f'In your clone of bqpg, run: pip install ".[{extra}]"'
+            f'In your clone of bqpg, run: pip install ".[{extra}]"{then and f" && {then}"}'
         ) from error

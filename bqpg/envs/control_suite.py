@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from typing import Any
 
 import gymnasium
@@ -13,15 +14,17 @@ from bqpg.envs.snapshots import random_state, set_random_state
 from bqpg.errors import import_extra
 
 NAMESPACE = "dm_control/"
+INSTALL = "pip install --no-deps -r requirements-dm_control.txt"
 ADAPTER = "shimmy.dm_control_compatibility"
 
 
 def register() -> None:
     """Add the ids `dm_control/DOMAIN-TASK-v0` to gymnasium's registry."""
-    with warnings.catch_warnings():
+    # Without labmaze, shimmy prints that the arenas are missing, which would spoil `--json`.
+    with warnings.catch_warnings(), redirect_stdout(None):
         warnings.filterwarnings("ignore", module="glfw")  # of a display, which training can lack
-        import_extra("dm_control.suite", "dm_control")
-        import_extra("shimmy", "dm_control")
+        for module in ("dm_control.suite", "shimmy"):
+            import_extra(module, "dm_control", then=INSTALL)
 
 
 def saveable(env: Any) -> Any:

@@ -1,9 +1,9 @@
 """Objects that live in worker processes and answer method calls.
 
-Workers start by the method given to `multiprocessing.set_start_method`. Otherwise they are forked
-on Linux, and spawned elsewhere. Spawned workers get the user's `env` and `policy` through
-cloudpickle, and give the same numbers. Both ways are tested on Linux only. An environment may start
-processes of its own, which get the default signal handlers.
+On Linux, workers are forked, unless `multiprocessing.set_start_method` has chosen "spawn".
+Elsewhere they start by the chosen method, or are spawned. Spawned workers get the user's `env` and
+`policy` through cloudpickle, and give the same numbers. Both ways are tested on Linux only. An
+environment may start processes of its own, which get the default signal handlers.
 """
 
 import multiprocessing
@@ -36,10 +36,9 @@ STOP_SIGNALS: dict[int, Any] = {
 class WorkerPool:
     """Holds `build(0)`, …, `build(count − 1)`, each of which must have a `close` method.
 
-    One worker lives in this process. More are started by multiprocessing's start method if one has
-    been set, and otherwise by fork on Linux and spawn elsewhere. `build` may be a closure. Workers
-    use one torch thread, leave signals to the parent, and end when it does. A failure in one is
-    raised here as RunFailed, or as the BadInput that it was. `task` is a name for warnings.
+    One worker lives in this process, and more have a process each. `build` may be a closure.
+    Workers use one torch thread, leave signals to the parent, and end when it does. A failure in
+    one is raised here as RunFailed, or as the BadInput that it was. `task` is a name for warnings.
     """
 
     def __init__(self, build: Callable[[int], Any], count: int, task: str = "the task") -> None:
@@ -54,8 +53,7 @@ class WorkerPool:
             return
         # At exit Python waits for any child that is left.
         self._kill = Finalize(self, _kill, (self.processes,), exitpriority=0)
-        usual = "fork" if sys.platform == "linux" else "spawn"
-        method = multiprocessing.get_start_method(allow_none=True) or usual
+        method = _start_method()
         context: Any = multiprocessing.get_context(method)
         pulses = [context.RawArray("q", [0, watchdog.NONE]) for _ in range(count)]
         self.watchdog = watchdog.Watchdog(task, pulses)
@@ -123,6 +121,18 @@ class WorkerPool:
         if failure is not None:
             raise failure
         return result
+
+
+def _start_method() -> str:
+    """Return the user's choice, or else fork on Linux and spawn elsewhere.
+
+    "forkserver" is Linux's default, and reads as set once any library has made a lock, as tqdm
+    does. It cannot count as a choice, since it would run an unguarded script again in each worker.
+    """
+    method = multiprocessing.get_start_method(allow_none=True)
+    if sys.platform == "linux" and method in (None, "forkserver"):
+        return "fork"
+    return method or "spawn"
 
 
 def _pickled(build: Callable[[int], Any], method: str) -> bytes:

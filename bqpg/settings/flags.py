@@ -12,6 +12,7 @@ Hyphens equal underscores, and the last of a repeated flag counts. A value may b
 
 import argparse
 import dataclasses
+import inspect
 import re
 from collections.abc import Container, Mapping, Sequence
 from itertools import pairwise
@@ -128,7 +129,7 @@ def _underscored(word: str) -> str:
 
 def _depth(settings: type, name: str) -> int:
     """Order the help so that a method's own flags come before the ones it inherits."""
-    owners = [vars(owner).get("__annotations__", {}) for owner in settings.__mro__]
+    owners = [inspect.get_annotations(owner) for owner in settings.__mro__]
     return max(depth for depth, names in enumerate(owners) if name in names)
 
 

@@ -1,6 +1,7 @@
 """Ordinary environments, with the habits and the wrappers that they come with."""
 
 import collections
+import sys
 import threading
 
 import gymnasium
@@ -10,13 +11,14 @@ from gymnasium import spaces, wrappers
 
 import bqpg
 from bqpg.core.seeding import derive_seed
+from bqpg.envs import control_suite
 from bqpg.envs.making import make_env
 from bqpg.envs.snapshots import can_snapshot
 from bqpg.evolution import ESConfig
 from bqpg.pg.parts.task import env_for, spaces_for, task_facts
 from bqpg.runs.evaluation import restore_run
 from support.rollouts import batches, resumed_exactly, train
-from support.runs import learner_state, small_config, untimed
+from support.runs import learner_state, python, small_config, untimed
 from support.tasks import AnySpaces, Counter, Echo
 from support.teams import Favours, team_config
 
@@ -248,6 +250,18 @@ def test_a_dm_control_task_resumes_exactly_and_is_evaluated(tmp_path, caplog):
     assert run.summary["episode_length_mean"] == run.summary["eval_length_mean"] == 20
     assert "saved" not in caplog.text
     assert "not exact" not in caplog.text
+
+
+def test_registering_dm_controls_tasks_prints_nothing():
+    done = python("-c", "from bqpg.envs import control_suite; control_suite.register()")
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_a_missing_dm_control_is_named_with_both_commands(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dm_control.suite", None)
+    commands = r'".\[dm_control\]" && pip install --no-deps -r requirements-dm_control.txt$'
+    with pytest.raises(bqpg.BadInput, match=commands):
+        control_suite.register()
 
 
 def test_a_vector_envs_own_returns_are_found_under_any_key(tmp_path):

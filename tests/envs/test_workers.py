@@ -25,6 +25,16 @@ def test_a_program_that_never_closes_its_workers_still_exits():
     assert python("-c", script, timeout=120).stdout == "['0', '1']\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_script_needs_no_main_guard_after_a_library_has_made_a_lock(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import multiprocessing; from bqpg.envs.workers import WorkerPool\n"
+        "multiprocessing.RLock(); print(WorkerPool(str, 2).call('upper'))"
+    )
+    assert python(script, timeout=120).stdout == "['0', '1']\n"
+
+
 @pytest.fixture
 def use_spawn(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)

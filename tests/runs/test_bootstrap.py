@@ -9,7 +9,7 @@ import pytest
 
 from support.runs import ROOT
 
-# It logs its calls. As pip, it can install torch only under Python 3.11.
+# It logs its calls. As pip, it can install torch only under Python 3.14.
 FAKE = """#!/bin/sh
 version={version}
 name=$(basename "$0")
@@ -20,7 +20,7 @@ if [ "$2" = venv ]; then
     case "$*" in *--clear*) rm -rf .venv ;; esac
     mkdir -p .venv/bin && cp "$0" .venv/bin/python && cp "$0" .venv/bin/pip
 elif [ "$name" = pip ]; then
-    [ $version = 3.11 ] && touch .venv/torch
+    [ $version = 3.14 ] && touch .venv/torch
 fi
 """
 
@@ -28,9 +28,9 @@ fi
 @pytest.fixture(autouse=True)
 def in_a_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("bootstrap", "pyproject.toml", "requirements.txt"):
+    for name in ("bootstrap", ".python-version", "pyproject.toml", "requirements.txt"):
         shutil.copy(ROOT / name, name)
-    for version in ("3.9", "3.11", "3.99"):
+    for version in ("3.13", "3.14", "3.99"):
         Path(f"python{version}").write_text(FAKE.format(version=version))
         Path(f"python{version}").chmod(0o755)
 
@@ -43,28 +43,28 @@ def bootstrap(version, **variables):
     return done.returncode, done.stderr, Path("calls").read_text().splitlines()
 
 
-@pytest.mark.parametrize(("version", "found"), [("3.9", "is 3.9"), ("-missing", "is not there")])
+@pytest.mark.parametrize(("version", "found"), [("3.13", "is 3.13"), ("-missing", "is not there")])
 def test_an_unusable_python_is_named_and_nothing_is_made(version, found):
     status, said, calls = bootstrap(version)
     assert (status, calls) == (2, [])
-    assert "needs Python 3.11 or later" in said
+    assert "needs Python 3.14 or later" in said
     assert found in said
     assert not Path(".venv").exists()
 
 
-@pytest.mark.parametrize("version", ["3.9", "3.99"])
+@pytest.mark.parametrize("version", ["3.13", "3.99"])
 def test_a_venv_that_a_failed_try_left_is_made_again(version):
     subprocess.run([f"./python{version}", "-m", "venv", ".venv"], check=True)
     assert bootstrap(version)[0] != 0
-    status, said, calls = bootstrap("3.11")
+    status, said, calls = bootstrap("3.14")
     assert (status, said) == (0, "")
-    assert calls[-1] == "python 3.11 run.py --env_kwargs {g: 9}"
+    assert calls[-1] == "python 3.14 run.py --env_kwargs {g: 9}"
 
 
 def test_a_working_venv_is_kept_whatever_python_is_named():
-    bootstrap("3.11")
+    bootstrap("3.14")
     Path(".venv/mine").touch()
-    assert bootstrap("3.11")[:2] == (0, "")
+    assert bootstrap("3.14")[:2] == (0, "")
     status, said, _ = bootstrap("3.99")
     assert status == 0
     assert "PYTHON has no effect" in said
@@ -72,7 +72,13 @@ def test_a_working_venv_is_kept_whatever_python_is_named():
 
 
 def test_torch_alone_comes_from_the_index_that_is_named():
-    _, torch, others, _ = bootstrap("3.11", TORCH_INDEX_URL="file:///wheels/cpu")[2]
+    _, torch, others, _ = bootstrap("3.14", TORCH_INDEX_URL="file:///wheels/cpu")[2]
     assert "--index-url file:///wheels/cpu torch==" in torch
     assert "--index-url" not in others
-    assert "--index-url" not in " ".join(bootstrap("3.11")[2])
+    assert "--index-url" not in " ".join(bootstrap("3.14")[2])
+
+
+def test_with_no_python_named_the_projects_version_is_used():
+    path = f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}"
+    status, _, calls = bootstrap("", PYTHON="", PATH=path)
+    assert (status, calls[0]) == (0, "python3.14 3.14 -m venv --clear .venv")
