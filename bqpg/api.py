@@ -1,6 +1,6 @@
 """The Python entry points. Each imports the heavy machinery only when called."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that inspect.signature needs no name that is imported late
 
 import dataclasses
 from os import PathLike, fsdecode

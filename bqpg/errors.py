@@ -60,7 +60,7 @@ def blamed_on(activity: str) -> Iterator[None]:
     """Turn whatever a user's environment raises into a RunFailed that says where it came from."""
     try:
         yield
-    except (BadInput, RunFailed):
+    except BadInput, RunFailed:
         raise
     except Exception as error:
         raise RunFailed(f"{activity} raised {describe(error)}.") from error

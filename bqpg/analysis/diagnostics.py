@@ -1,7 +1,5 @@
 """One page about one run: whether it learns, and what its policy, steps and estimator are doing."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple

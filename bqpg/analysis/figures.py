@@ -1,7 +1,5 @@
 """The look that all figures share. No window opens, and no global state of pyplot is used."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,6 +1,6 @@
 """Many runs as one pandas table."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that inspect.signature needs no name that is imported late
 
 import json
 import logging

@@ -41,7 +41,9 @@ def markdown(rows: Rows) -> str:
     cells += [[_cell(row.get(title)) for title in titles] for row in rows]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
-    return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in cells)
+    return "".join(
+        f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |\n" for line in cells
+    )
 
 
 def write_markdown(rows: Rows, path: Path) -> None:

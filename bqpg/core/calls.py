@@ -2,16 +2,18 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 from bqpg.errors import BadInput
 
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
+
+def signature_of(function: Callable[..., object]) -> inspect.Signature:
+    """Return a user's function's signature, whose annotations may name what was never imported."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
 
 
-def checked_call(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def checked_call[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Refuse a call with a missing or surplus argument as BadInput that lists the right ones."""
     signature = inspect.signature(function)
     named = [each for each in signature.parameters.values() if each.name != "self"]
@@ -19,7 +21,7 @@ def checked_call(function: Callable[Arguments, Returned]) -> Callable[Arguments,
     name = function.__qualname__.removesuffix(".__init__")
 
     @functools.wraps(function)
-    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+    def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
         try:
             signature.bind(*arguments, **keywords)
         except TypeError as error:

@@ -54,7 +54,7 @@ class LinearisedPolicy:
     def __len__(self) -> int:
         return len(self.actions)
 
-    def at(self, theta: Tensor) -> "LinearisedPolicy":
+    def at(self, theta: Tensor) -> LinearisedPolicy:
         """Linearise at other parameters, on the same samples."""
         return LinearisedPolicy(self.module, self.inputs, self.actions, theta)
 

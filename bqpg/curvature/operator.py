@@ -53,7 +53,7 @@ class Operator(LinearOperator):
     def _size(self) -> torch.Size:
         return torch.Size(self.extent)
 
-    def _transpose_nonbatch(self) -> "Operator":
+    def _transpose_nonbatch(self) -> Operator:
         if self.adjoint is None:
             return self
         flipped = (self.extent[1], self.extent[0])

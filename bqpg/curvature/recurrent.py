@@ -94,7 +94,7 @@ class RecurrentJacobian(FunctionJacobian):
 
     def _cell(self, equations: Equations, weights: Tensor) -> Cell:
         parts = weights.split([shape.numel() for shape in self.shapes])
-        return Cell(equations, *map(Tensor.view, parts, self.shapes))
+        return Cell(equations, *map(Tensor.view, parts, self.shapes, strict=True))
 
     def _slopes(self) -> list[Tensor]:
         """Return A, B and C, each (n, the memory's parts, gates or parts, H)."""

@@ -1,7 +1,6 @@
 """Making a run's environments, with errors that say what to type instead."""
 
 import importlib
-import inspect
 import logging
 import os
 import pkgutil
@@ -14,6 +13,7 @@ import mujoco
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 from gymnasium.vector import VectorEnv
 
+from bqpg.core.calls import signature_of
 from bqpg.envs import control_suite
 from bqpg.envs.layers import EpisodeCap, time_limits
 from bqpg.errors import BadInput, require, suggestion
@@ -66,7 +66,7 @@ def call_factory(factory: EnvFactory, render_mode: str | None) -> Any:
     if render_mode and _takes(factory, render_mode=render_mode):
         return factory(render_mode=render_mode)
     if not _takes(factory):
-        wanted = inspect.signature(factory)
+        wanted = signature_of(factory)
         raise BadInput(f"the env function must need no arguments; yours takes {wanted}.")
     env = factory()
     if render_mode and getattr(env, "render_mode", None) != render_mode:
@@ -112,7 +112,7 @@ def task_name(env: Any) -> str:
 
 def _takes(function: Callable[..., Any], **keywords: Any) -> bool:
     try:
-        inspect.signature(function).bind(**keywords)
+        signature_of(function).bind(**keywords)
     except TypeError:
         return False
     except ValueError:  # compiled code, which may not show its signature

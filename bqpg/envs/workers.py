@@ -114,7 +114,7 @@ class WorkerPool:
             if not self.pipes[index].poll():
                 raise EOFError
             failure, result = self.pipes[index].recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.processes[index].join(CLOSE_SECONDS)
             cause = describe_exit(self.processes[index].exitcode or 0)
             raise RunFailed(f"rollout worker {index} died ({cause}).") from None

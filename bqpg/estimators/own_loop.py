@@ -163,7 +163,7 @@ class Quadrature(Stateful):
     def _batch(self, *arrays: Any) -> tuple[Batch, Tensor]:
         """Return one-step episodes whose rewards are the advantages, and their log_probs (n,)."""
         names = ("observations", "actions", "log_probs", "advantages")
-        observations, actions, log_probs, advantages = map(self._tensor, names, arrays)
+        observations, actions, log_probs, advantages = map(self._tensor, names, arrays, strict=True)
         axes = tuple(observations.shape[:2])
         if len(axes) < 2 or observations.shape[2:] != self.shape:
             wanted = ", ".join(map(str, ("time", "environment", *self.shape)))

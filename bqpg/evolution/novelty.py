@@ -30,7 +30,7 @@ class Features(NamedTuple):
     phases: np.ndarray  # b, (F,)
 
     @classmethod
-    def draw(cls, dim: int, rng: np.random.Generator) -> "Features":
+    def draw(cls, dim: int, rng: np.random.Generator) -> Features:
         """Draw random Fourier features for embeddings of this size."""
         frequencies = rng.standard_normal((dim, NUM_FEATURES))
         return cls(frequencies, rng.uniform(0, 2 * np.pi, NUM_FEATURES))

@@ -29,7 +29,7 @@ class Episodes(NamedTuple):
     task_returns: np.ndarray  # (members,) the same returns, unless the task's own are recorded
 
     @classmethod
-    def joined(cls, parts: Sequence["Episodes"]) -> "Episodes":
+    def joined(cls, parts: Sequence[Episodes]) -> Episodes:
         """Return the parts' rows, one after another."""
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -65,7 +65,7 @@ class Damping(Stateful):
 
     saved = ("value", "best_ratio", "steps")
 
-    def after(self, ratio: float | None) -> "Damping":
+    def after(self, ratio: float | None) -> Damping:
         """The state after one more step, whose `gain_ratio` was `ratio`."""
         best = max(self.best_ratio, ratio or 0.0)
         if self.steps + 1 < DAMPING_PERIOD:

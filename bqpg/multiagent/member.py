@@ -38,11 +38,11 @@ class Moments:
     variance: float
 
     @classmethod
-    def of(cls, values: Tensor) -> "Moments":
+    def of(cls, values: Tensor) -> Moments:
         return cls(float(values.mean()), float(values.var(correction=0)))
 
     @classmethod
-    def pooled(cls, each: Sequence["Moments"]) -> "Moments":
+    def pooled(cls, each: Sequence[Moments]) -> Moments:
         """Every member has the same number of samples."""
         mean = sum(own.mean for own in each) / len(each)
         return cls(mean, sum(own.variance + (own.mean - mean) ** 2 for own in each) / len(each))

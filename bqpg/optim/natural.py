@@ -102,7 +102,11 @@ class NaturalGradient(NormalisedOptimizer):
         parameters = [parameter for block in blocks for parameter in block.parameters]
         curvature_at = partial(curvature, blocks[0].groups[0]["curvature"], closure, parameters)
         results = directions(
-            self.variant, list(map(Block, options, memories)), theta, gradient, curvature_at
+            self.variant,
+            list(map(Block, options, memories, strict=True)),
+            theta,
+            gradient,
+            curvature_at,
         )
         return [(solved, memory._asdict()) for solved, memory in results]
 

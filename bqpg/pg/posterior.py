@@ -79,7 +79,7 @@ class RunPosterior:
         states, actions = self._as_the_policy_has_them(observations, actions)
         columns = [actions, states, *self._masks(action_masks, len(states))]
         size = max(1, min(512, NUMBERS_AT_ONCE // len(self.gradient)))
-        parts = map(self._advantage, *(each.split(size) for each in columns))
+        parts = map(self._advantage, *(each.split(size) for each in columns), strict=True)
         mean, variance = (torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
         return Advantage(mean, variance)
 

@@ -5,7 +5,6 @@ import inspect
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from bqpg.errors import BadInput, RunFailed, describe, is_out_of_memory, require, suggestion
@@ -113,7 +112,7 @@ def _unknown(name: str, known: Iterable[str]) -> str:
 
 
 def _options(kind: Any) -> list[Any]:
-    kinds = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    kinds = get_args(kind) if get_origin(kind) is Union else (kind,)
     return [each for each in kinds if each is not type(None)]
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from bqpg.core.calls import signature_of
 from bqpg.errors import BadInput, require
 from bqpg.runs import records
 from bqpg.runs.learner import Agent, Metrics
@@ -59,7 +60,7 @@ def require_callback(callback: Any) -> None:
     never_runs = inspect.iscoroutinefunction(callback) or inspect.isgeneratorfunction(callback)
     require(callable(callback) and not never_runs, f"{wanted}; got {callback!r}.")
     try:
-        inspect.signature(callback).bind(None)
+        signature_of(callback).bind(None)
     except TypeError as error:
         raise BadInput(f"{wanted}: {error}.") from None
     except ValueError:  # some built-in functions publish no signature

@@ -10,7 +10,7 @@ import os
 import reprlib
 from collections.abc import Iterable
 from contextlib import suppress
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import pydantic
@@ -65,7 +65,7 @@ def default_of(field: dataclasses.Field[Any]) -> Any:
 
 def kind_of(field: dataclasses.Field[Any]) -> Any:
     """Return the field's type, less any `| None`."""
-    if get_origin(field.type) in (Union, UnionType):
+    if get_origin(field.type) is Union:
         return next(kind for kind in get_args(field.type) if kind is not NoneType)
     return field.type
 

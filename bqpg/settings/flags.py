@@ -16,7 +16,7 @@ import inspect
 import re
 from collections.abc import Container, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NoReturn, TypeVar, get_args, get_origin
+from typing import Any, NoReturn, get_args, get_origin
 
 from bqpg.errors import BadInput, suggestion
 from bqpg.settings.base import Settings
@@ -24,8 +24,6 @@ from bqpg.settings.fields import choices_of, kind_of
 
 BOOLEANS = ("true", "false", "yes", "no", "on", "off", "1", "0")
 METAVARS = {int: "N", float: "X", str: "TEXT", dict: "MAPPING"}
-
-S = TypeVar("S", bound=Settings)
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
@@ -71,7 +69,9 @@ class Parser(argparse.ArgumentParser):
             raise BadInput(f"unknown argument {word}.{near} See {self.prog} --help.")
         return arguments
 
-    def parse_with(self, options: type[S], words: Sequence[str]) -> tuple[argparse.Namespace, S]:
+    def parse_with[S: Settings](
+        self, options: type[S], words: Sequence[str]
+    ) -> tuple[argparse.Namespace, S]:
         """Add the flags of `options`, and return the other arguments and the checked options."""
         self.add_settings(options)
         arguments = self.parse(words)

@@ -22,7 +22,7 @@ class Reader:
 
     def only_if(
         self, test: Callable[[Any], object], otherwise: str, or_own: tuple[str, ...] = ()
-    ) -> "Reader":
+    ) -> Reader:
         """Return the piece of this part that runs only if its settings pass `test`.
 
         It also runs if the user passes a part named in `or_own`, which may read what it makes.
@@ -33,11 +33,11 @@ class Reader:
 
         return self.narrowed(holds, otherwise)
 
-    def unless(self, fact: str, reason: str) -> "Reader":
+    def unless(self, fact: str, reason: str) -> Reader:
         """Return the piece of this part that does not run when `fact` holds."""
         return self.narrowed(lambda settings, facts: fact not in facts, reason)
 
-    def titled(self, title: str) -> "Reader":
+    def titled(self, title: str) -> Reader:
         """Return the same part, under another heading in the help."""
         return replace(self, title=title)
 
@@ -45,6 +45,6 @@ class Reader:
         """Return why a run does not have this part, or None if it does."""
         return next((reason for test, reason in self.conditions if not test(settings, facts)), None)
 
-    def narrowed(self, test: Callable[[Any, Facts], bool], reason: str) -> "Reader":
+    def narrowed(self, test: Callable[[Any, Facts], bool], reason: str) -> Reader:
         """Return the piece of this part that runs only if `test(settings, facts)` holds."""
         return replace(self, conditions=(*self.conditions, (test, reason)))

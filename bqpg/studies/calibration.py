@@ -1,7 +1,5 @@
 """How often the headline command's 90% intervals hold the true gradient."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The accuracy of each gradient estimator on frozen policies, by sample size."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple

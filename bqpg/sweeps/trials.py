@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from bqpg.analysis.data import Record, as_json, read_columns, status_of
 from bqpg.analysis.outcomes import INTERRUPTED, OUTCOME, read_outcome
@@ -19,7 +19,6 @@ from bqpg.settings import RunSettings
 
 Labels = Mapping[str, Any]  # text, numbers and booleans
 Rows = Sequence[Mapping[str, Any]]
-Kind = TypeVar("Kind", bound=RunSettings)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +100,7 @@ class Trial:
         return self
 
 
-def alone(settings: Kind) -> Kind:
+def alone[S: RunSettings](settings: S) -> S:
     """Return the settings for one core and no progress bar, since trials run side by side."""
     return settings.amended(num_workers=1, num_threads=1, progress=False, run_dir=None)
 

@@ -120,4 +120,4 @@ def test_many_inputs_shrink_the_first_layer_and_nothing_else(task, gain):
     white = np.random.default_rng(0).normal(size=(20_000, first.shape[1]))
     assert (white @ first.T).std() == pytest.approx(gain, rel=0.01)
     assert np.corrcoef(first.ravel(), unlimited.ravel())[0, 1] == pytest.approx(1)
-    assert all(map(np.array_equal, rest, same))
+    assert all(map(np.array_equal, rest, same, strict=True))

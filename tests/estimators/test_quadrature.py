@@ -223,7 +223,7 @@ def test_training_raises_the_marginal_likelihood_and_moves_every_parameter():
     before = [parameter.clone() for parameter in estimator.gp.parameters()]
     curve = [estimate(estimator, policy, y).metrics["gp_log_likelihood"] for _ in range(15)]
     assert curve[-1] > curve[0] + 0.05
-    assert not any(map(torch.equal, before, estimator.gp.parameters()))
+    assert not any(map(torch.equal, before, estimator.gp.parameters(), strict=True))
 
 
 def test_a_prior_on_a_kernels_parameter_counts():

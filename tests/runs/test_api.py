@@ -130,3 +130,16 @@ def test_a_stored_run_that_lists_a_part_passed_as_none_still_opens():
     (path / "provenance.json").write_text(json.dumps(origin))
     assert bqpg.resume(path, iterations=2, env=None).summary["iteration"] == 2
     assert bqpg.evaluate(path, 1, env=None)["iteration"] == 2
+
+
+def test_a_users_annotations_may_name_what_only_a_type_checker_imports(tmp_path):
+    seen = []
+
+    def env() -> Absent:  # noqa: F821
+        return Echo()
+
+    def callback(event: Absent):  # noqa: F821
+        seen.append(event.iteration)
+
+    bqpg.train(small_config(run_dir=tmp_path, iterations=1), env=env, callback=callback)
+    assert seen == [1]

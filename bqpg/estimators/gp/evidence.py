@@ -31,7 +31,7 @@ class Evidence(Stateful):
 
     saved = ("total", "noise")
 
-    def after(self, total: float, noise: float) -> "Evidence":
+    def after(self, total: float, noise: float) -> Evidence:
         """Return the sums with one more batch's energies."""
         if not math.isfinite(total + noise):
             return self

@@ -33,7 +33,7 @@ class Woodbury:
         self.gram = root.mT @ root if gram is None else gram
         self.factor = torch.linalg.cholesky(self.gram + noise * torch.eye(len(self.gram)).to(root))
 
-    def first_columns(self, columns: int) -> "Woodbury":
+    def first_columns(self, columns: int) -> Woodbury:
         """Return the same for the root's first columns alone, outside autograd."""
         root, gram = self.root.detach()[:, :columns], self.gram.detach()[:columns, :columns]
         return Woodbury(root, self.noise.detach(), gram)

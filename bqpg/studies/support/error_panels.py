@@ -1,7 +1,5 @@
 """The figure of predicted and actual errors, with a panel for each frozen policy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
