@@ -223,12 +223,9 @@ def _assembled(
     ]
     starts = np.roll(ends, 1)  # only an environment's first segment can begin mid-episode
     raw = fields.pop("raw")
-    fields |= {
-        "ends": ends,
-        "final_observations": np.array(finals),
-        "memory": np.where(is_first[starts, None], first_memory[rows[starts]], np.float32(0)),
-        "returns": np.array([endings[key][1] for key in sorted(endings)], float),
-    }
+    fields["ends"], fields["final_observations"] = ends, np.array(finals)
+    fields["memory"] = np.where(is_first[starts, None], first_memory[rows[starts]], np.float32(0))
+    fields["returns"] = np.array([endings[key][1] for key in sorted(endings)], float)
     for observations in (raw, fields["observations"], fields["final_observations"]):
         _require_finite(observations, "the environment returned an observation")
     _require_finite(fields["actions"], "the policy gave an action")
