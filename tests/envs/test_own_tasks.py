@@ -19,7 +19,7 @@ from bqpg.pg.parts.task import env_for, spaces_for, task_facts
 from bqpg.runs.evaluation import restore_run
 from support.rollouts import batches, resumed_exactly, train
 from support.runs import learner_state, python, small_config, untimed
-from support.tasks import AnySpaces, Counter, Echo
+from support.tasks import AnySpaces, Counter, Echo, forked_vector
 from support.teams import Favours, team_config
 
 SMALL_ES = {"seed": 0, "iterations": 1, "num_pairs": 3, "num_workers": 1, "progress": False}
@@ -281,5 +281,5 @@ def test_a_reward_wrapper_inside_an_async_vector_env_is_named(tmp_path, caplog):
         return gymnasium.wrappers.NormalizeReward(gymnasium.make("CartPole-v1"))
 
     config = small_config(run_dir=tmp_path, iterations=1)
-    bqpg.train(config, env=lambda: gymnasium.vector.AsyncVectorEnv([one] * 2))
+    bqpg.train(config, env=lambda: forked_vector([one] * 2))
     assert "NormalizeReward changes the rewards" in caplog.text

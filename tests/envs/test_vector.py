@@ -3,13 +3,13 @@
 import gymnasium
 import pytest
 import torch
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 
 import bqpg
 from bqpg.evolution import ESConfig
 from support.rollouts import batches, resumed_exactly, train
-from support.tasks import Counter
+from support.tasks import Counter, forked_vector
 
 each_mode = pytest.mark.parametrize("mode", AutoresetMode)
 
@@ -76,7 +76,7 @@ def test_a_native_vector_task_in_wrappers_logs_its_own_returns(tmp_path):
     assert summary["eval_return_mean"] == pytest.approx(summary["eval_length_mean"])
 
 
-@pytest.mark.parametrize("kind", [SyncVectorEnv, AsyncVectorEnv])
+@pytest.mark.parametrize("kind", [SyncVectorEnv, forked_vector])
 def test_infos_include_each_episodes_last_step(kind, tmp_path):
     parts = counters(AutoresetMode.SAME_STEP, kind)
     run = train(tmp_path, parts, iterations=1, batch_size=36, log_info=["paid"])

@@ -106,5 +106,11 @@ class Faulty(Echo):
         return observation, np.nan if fault == "reward" else reward, *rest
 
 
+def forked_vector(makers, **options):
+    """The default context would start this process's one forkserver with nothing preloaded, and
+    every later sweep's trial would import torch anew."""
+    return gymnasium.vector.AsyncVectorEnv(makers, context="fork", **options)
+
+
 gymnasium.register("Echo-v0", Echo)
 gymnasium.register("Faulty-v0", Faulty)
