@@ -46,10 +46,17 @@ COLUMNS = {
 }
 SECONDS_A_BATCH = {"consensus": 19, "central": 1, "independent": 3}
 ALL_SEEING = "central + every observation"  # the authors' central learner has agent 0's
+TAKEN_BACK: dict[str, dict[str, Any]] = {  # each undoes one of the preset's flags
+    "short steps": {"full_steps": False},
+    "resets": {"ignore_resets": False},
+    "tanh": {"activation": "tanh"},
+    "our critic": {"critic": "scaled"},
+}
 LEARNERS: dict[str, dict[str, Any]] = {
     **{mode: {"mode": mode} for mode in SECONDS_A_BATCH},
     ALL_SEEING: {"mode": "central", "view": "all"},
     "consensus + our form": {"mode": "consensus", "preset": "tuned", "env_name": PAPER_NAVIGATION},
+    **{f"consensus + {name}": {"mode": "consensus"} | flag for name, flag in TAKEN_BACK.items()},
 }
 CONTROLS: dict[str, dict[str, Any]] = {
     "independent + team reward": {},

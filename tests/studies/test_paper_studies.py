@@ -130,11 +130,15 @@ def test_evolutions_default_is_the_form_that_tuned_best_on_both_points():
 
 
 def test_consensus_is_taken_back_by_the_presets_flags_alone():
-    theirs, ours = (
+    arms = (f"consensus + {name}" for name in ("our form", *multiagent_paper.TAKEN_BACK))
+    theirs, ours, *singles = (
         data.select(multiagent_paper.trials("laptop"), stage="learning", arm=arm)[0]
-        for arm in ("consensus", "consensus + our form")
+        for arm in ("consensus", *arms)
     )
     assert changed(ours, theirs) == {"preset", *team_config.PAPER}
+    assert sorted(tuple(changed(each, theirs)) for each in singles) == sorted(
+        zip(team_config.PAPER)
+    )
 
 
 def test_a_teams_gap_is_measured_to_both_central_learners():
