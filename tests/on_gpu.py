@@ -18,6 +18,7 @@ from torch.nn.utils import parameters_to_vector
 import bqpg
 import fast_svd
 from bqpg import optim
+from bqpg.core.seeding import global_stream
 from bqpg.pg.learner import PolicyGradientLearner
 from support.runs import assert_same_run, python, small_config, untimed
 
@@ -80,6 +81,19 @@ def test_a_run_resumes_exactly(method, tmp_path):
     half = bqpg.train(config_for(method, device=GPU, run_dir=str(tmp_path / "half"), iterations=2))
     bqpg.resume(half.path, iterations=3)
     assert_same_run(whole.path, half.path)
+
+
+def test_a_users_draws_on_the_gpu_repeat_and_leave_its_generator_alone():
+    def draw(seed):
+        with global_stream(seed, "test"):
+            return torch.randn(4, device=GPU).tolist()
+
+    torch.randn(1, device=GPU)
+    before = torch.cuda.get_rng_state()
+    first = draw(0)
+    assert torch.equal(torch.cuda.get_rng_state(), before)
+    torch.randn(1, device=GPU)
+    assert first == draw(0) != draw(1)
 
 
 def test_workers_change_nothing(tmp_path):

@@ -34,13 +34,16 @@ def global_stream(seed: int, purpose: str, *indices: int) -> Iterator[None]:
     """Seed the global generators of torch, NumPy and Python, and restore them afterwards.
 
     Layers initialise from torch's, and users' environments and estimators may draw from any.
+    The GPUs' generators are among them once CUDA is in use, which it never is in a worker.
     """
     derived, before = (
         derive_seed(seed, purpose, *indices),
         (np.random.get_state(), random.getstate()),
     )
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(derived)
+    gpus = torch.cuda.default_generators if torch.cuda.is_initialized() else ()
+    with torch.random.fork_rng(devices=range(len(gpus))):
+        for generator in (torch.default_generator, *gpus):
+            generator.manual_seed(derived)
         np.random.seed(derived % 2**32)
         random.seed(derived)
         try:
