@@ -7,7 +7,13 @@ from torch import Tensor
 
 from bqpg.core.batch import Batch
 from bqpg.core.stateful import Stateful
-from bqpg.critics.targets import Targets, advantage_estimates, standardised, within_range
+from bqpg.critics.targets import (
+    Targets,
+    advantage_estimates,
+    standardised,
+    td_errors,
+    within_range,
+)
 from bqpg.curvature.linearised import LinearisedPolicy
 
 
@@ -32,6 +38,15 @@ def valued(batch: Batch, critic: Critic, bootstrap_timeouts: bool) -> tuple[Tens
     over = batch.terminated if bootstrap_timeouts else batch.terminated | batch.timed_out
     bootstraps = critic.values(batch.final_observations, batch.steps[batch.ends] + 1)
     return values, bootstraps.masked_fill(over[batch.ends], 0), over
+
+
+def bellman_terms(
+    batch: Batch, critic: Critic, gamma: float, bootstrap_timeouts: bool = True
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return V, the TD errors δ, and the leaks that `level_error` takes, (n,) each."""
+    values, bootstraps, over = valued(batch, critic, bootstrap_timeouts)
+    deltas = td_errors(batch.rewards, values, bootstraps, batch.ends, gamma)
+    return values, deltas, 1 - gamma * (~over).to(values)
 
 
 def targets_for(

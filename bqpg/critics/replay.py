@@ -5,10 +5,10 @@ from torch import Tensor
 
 from bqpg.core.batch import Batch
 from bqpg.core.networks import SILU
-from bqpg.critics.critic import valued
+from bqpg.critics.critic import bellman_terms
 from bqpg.critics.history import Entry, appended, drawn, entry_of, recalled, span
 from bqpg.critics.mlp import MLPCritic
-from bqpg.critics.targets import Targets, discounted_sums, td_errors
+from bqpg.critics.targets import Targets, discounted_sums
 from bqpg.curvature.linearised import LinearisedPolicy
 from bqpg.policies.policy import Policy
 
@@ -80,10 +80,8 @@ class ReplayCritic(MLPCritic):
         self.regress(observations, self.scaled(returns), importance, epochs, generator)
 
     def _columns(self, batch: Batch, ratios: Tensor) -> tuple[Tensor, ...]:
-        values, bootstraps, over = valued(batch, self, self.bootstrap_timeouts)
-        deltas = td_errors(batch.rewards, values, bootstraps, batch.ends, self.gamma)
-        leaks = 1 - self.gamma * (~over).to(values)
-        return batch.observations, batch.ends, values, deltas, leaks, ratios
+        terms = bellman_terms(batch, self, self.gamma, self.bootstrap_timeouts)
+        return batch.observations, batch.ends, *terms, ratios
 
     def remember(self, batch: Batch, policy: LinearisedPolicy) -> None:
         least = min(LEAST_BATCHES, self.capacity // len(batch))

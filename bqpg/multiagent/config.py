@@ -33,6 +33,7 @@ NAVIGATION_VALUES = {"max_kl": 0.003, "num_envs": 100}
 # change no step here: it starts the multipliers at 1, which cancels round a ring, and its entropy
 # bonus has no gradient, but also has no weight.
 PAPER = {"activation": "selu", "critic": "paper", "ignore_resets": True, "full_steps": True}
+TUNED = {"level_critic": True}
 
 Mode = Literal["consensus", "central", "independent"]
 View = Literal["own", "all", "first"]
@@ -87,6 +88,7 @@ class MultiAgentConfig(RunSettings):
     gamma: float = setting(0.995, "discount", CRITIC, ge=0, le=1)
     tau: float = setting(0.95, "GAE's λ", CRITIC, ge=0, le=1)
     ignore_resets: bool = setting(False, "let advantages run on into the next episode", CRITIC)
+    level_critic: bool = setting(False, "shift V to a mean TD error of 0; on under tuned", CRITIC)
     critic: Literal["scaled", "paper"] = setting(
         "scaled", "64 64 tanh on scaled returns, or the policy's layers on raw ones", CRITIC
     )
@@ -107,6 +109,8 @@ class MultiAgentConfig(RunSettings):
         values = {"env_name": NAVIGATIONS[preset], "iterations": 500}
         if preset == "paper":
             values |= PAPER | ({"view": "first"} if given.get("mode") == "central" else {})
+        else:
+            values |= TUNED
         if not find_task(given.get("env_name", NAVIGATION), NAVIGATIONS.values()):
             return values
         most = given.get("batch_size", cls.defaults()["batch_size"]) // 100

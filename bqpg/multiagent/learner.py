@@ -106,6 +106,9 @@ class TeamLearner:
     ) -> tuple[list[PrivateBatch], list[Targets], list[admm.Negotiator]]:
         """Return each member's share of the batch, its targets, and its side of the consensus."""
         batches = [private_batch(batch, seat, self.roster) for seat in self.seats]
+        if self.config.level_critic:
+            for member, own in zip(self.members, batches, strict=True):
+                member.level_critic(own)
         targets = [member.targets(own) for member, own in zip(self.members, batches, strict=True)]
         moments = [Moments.of(own.advantages) for own in targets]
         if self.edges:  # separate scales would change the weights in the team's objective

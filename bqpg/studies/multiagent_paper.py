@@ -52,10 +52,14 @@ TAKEN_BACK: dict[str, dict[str, Any]] = {  # each undoes one of the preset's fla
     "tanh": {"activation": "tanh"},
     "our critic": {"critic": "scaled"},
 }
+DEFAULT = {"preset": "tuned", "env_name": PAPER_NAVIGATION}
+OUR_FORM = DEFAULT | {"level_critic": False}  # all four flags taken back, and nothing added
 LEARNERS: dict[str, dict[str, Any]] = {
     **{mode: {"mode": mode} for mode in SECONDS_A_BATCH},
     ALL_SEEING: {"mode": "central", "view": "all"},
-    "consensus + our form": {"mode": "consensus", "preset": "tuned", "env_name": PAPER_NAVIGATION},
+    "consensus + our form": {"mode": "consensus"} | OUR_FORM,
+    "central + our form": {"mode": "central"} | OUR_FORM,
+    **{f"{mode} + default": {"mode": mode} | DEFAULT for mode in SECONDS_A_BATCH},
     **{f"consensus + {name}": {"mode": "consensus"} | flag for name, flag in TAKEN_BACK.items()},
 }
 CONTROLS: dict[str, dict[str, Any]] = {

@@ -105,7 +105,8 @@ def test_each_agent_plays_its_own_part_of_its_own_policy(team, kinds):
 
 
 def test_gradients_share_one_scale_of_advantages(team):
-    learner = team(env_kwargs={"length": 1}, fisher_stride=3, damping=0.5, cg_iterations=100)
+    solving = {"fisher_stride": 3, "damping": 0.5, "cg_iterations": 100}
+    learner = team(env_kwargs={"length": 1}, level_critic=False, **solving)
     batch, _ = learner.collect(1)
     rewards = batch.rewards * torch.tensor([1, 20, 0.1])  # the advantages, as V starts at zero
     pooled = (rewards - rewards.mean()) / rewards.std(correction=0)
@@ -117,6 +118,36 @@ def test_gradients_share_one_scale_of_advantages(team):
     third = type(whole)(whole.module, (whole.inputs[0][::3],), whole.actions[::3])
     solved = torch.linalg.solve(dense.fisher(third, 0.5), wanted)
     assert dense.relative_error(objective.solve(objective.gradient), solved) < 1e-4
+
+
+@pytest.mark.parametrize("ignore_resets", [False, True])
+def test_a_new_critic_is_levelled_at_the_worth_of_its_agents_mean_reward(team, ignore_resets):
+    learner = team(**SHORT_NAVIGATION, gamma=0.9, ignore_resets=ignore_resets)
+    batch, _ = learner.collect(1)
+    rewards = torch.tensor([-2.0, 0.5, 0.0]).to(batch.rewards).expand_as(batch.rewards)
+    _, targets, _ = learner.prepare(dataclasses.replace(batch, rewards=rewards), 1)
+    for own, worth in zip(targets, (-20, 5, 0), strict=True):
+        np.testing.assert_allclose(own.values, worth)
+        np.testing.assert_allclose(
+            own.advantages, 0, atol=1e-9
+        )  # no step looks better than another
+
+
+@pytest.mark.parametrize("critic", ["scaled", "paper"])
+def test_a_levelled_critic_has_no_mean_td_error_where_episodes_terminate(team, critic):
+    learner = team(env_kwargs={"length": 4, "random_length": True}, critic=critic, gamma=0.9)
+    learner.iterate(1)
+    batches, targets, _ = learner.prepare(learner.collect(2)[0], 2)
+    for own, values in zip(batches, (each.values for each in targets), strict=True):
+        errors = own.rewards + 0.9 * values.roll(-1) * ~own.terminated - values
+        assert abs(errors.mean()) < 1e-9 < 0.1 < errors.std()
+
+
+def test_only_new_runs_of_the_tuned_preset_level_their_critics():
+    stored = team_config().as_dict()
+    assert stored.pop("level_critic")
+    assert not type(team_config()).stored(stored).level_critic
+    assert not team_config(preset="paper").level_critic
 
 
 def test_no_agents_gp_changes_its_say(team):
