@@ -1,12 +1,13 @@
 """A GPU should give what the CPU gives.
 
-These have never run on a GPU, so their tolerances are guesses, and they run only when named:
+These run only when named:
 
     ./bootstrap test tests/on_gpu.py
 """
 
 import copy
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -59,11 +60,22 @@ def error(found, wanted):
     return float((found - wanted).norm() / wanted.norm())
 
 
-def movement(config):
-    """Return how far the policy's weights move in a run."""
+def movement(config, batches):
+    """Return how far the policy's weights move in a run, which takes its batches from `batches`.
+
+    It adds those that are missing. On batches of its own, a run can turn on a rounding error: one
+    discrete action that falls the other way moves the weights by 7%.
+    """
     with closing(PolicyGradientLearner(config)) as learner:
-        start = learner.policy.flat().clone()
+        start, collect = learner.policy.flat().clone(), learner.collect
         assert start.device.type == config.device
+
+        def shared(iteration):
+            batch, returns = batches.setdefault(iteration, collect(iteration))
+            moved = {k: v.to(config.device) for k, v in vars(batch).items() if v is not None}
+            return replace(batch, **moved), returns
+
+        learner.collect = shared
         for iteration in range(config.iterations):
             learner.iterate(iteration + 1)
         return learner.policy.flat() - start
@@ -71,7 +83,8 @@ def movement(config):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_run_moves_as_on_the_cpu(method):
-    on_gpu, on_cpu = (movement(config_for(method, device=device)) for device in (GPU, "cpu"))
+    batches = {}
+    on_gpu, on_cpu = (movement(config_for(method, device=each), batches) for each in (GPU, "cpu"))
     assert error(on_gpu, on_cpu) < 0.01
 
 
