@@ -111,14 +111,19 @@ def first_return(runs: list[Record]) -> str:
     return tables.mean_score([run["return_mean"][0] for run in finished(runs)], ".2f")
 
 
-def gap_closed(arms: dict[str, list[Record]], arm: str, central: str = "central") -> str | None:
+def gap_closed(
+    arms: dict[str, list[Record]],
+    arm: str,
+    central: str = "central",
+    independent: str = "independent",
+) -> str | None:
     """Return (arm − independent)/(central − independent), of the mean final returns."""
 
     def share(own: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return (own.mean(-1) - low.mean(-1)) / (high.mean(-1) - low.mean(-1))
 
     finals = [
-        curves.finals(arms.get(name, []), smooth=SMOOTH) for name in (arm, "independent", central)
+        curves.finals(arms.get(name, []), smooth=SMOOTH) for name in (arm, independent, central)
     ]
     return statistics.bootstrap(finals, share).text(".0%") if all(map(len, finals)) else None
 

@@ -66,6 +66,12 @@ CONTROLS: dict[str, dict[str, Any]] = {
     "independent + team reward": {},
     "independent + team reward + team KL": {"max_kl": 0.001},  # three agents share the limit
 }
+PANELS = {
+    "The authors' form": [*SECONDS_A_BATCH, ALL_SEEING],
+    "Sharing the reward": ["consensus", *CONTROLS],
+    "One flag taken back": ["consensus", *(f"consensus + {name}" for name in TAKEN_BACK)],
+    "Our form, and with levelling": [arm for arm in LEARNERS if arm.endswith(("form", "default"))],
+}
 SMOKE = {"batch_size": 200, "admm_iterations": 3, "hidden_sizes": [8]}
 BATCHES_AND_SEEDS = {"smoke": (2, 1), "laptop": (250, 3), "paper": (500, 5)}
 
@@ -169,12 +175,17 @@ def played_ratios(learner: TeamLearner, batch: Batch) -> tuple[Tensor, float | N
 
 
 def final_row(arms: dict[str, list[Record]], arm: str) -> dict[str, str | None]:
-    """Return an arm's final return, and how far that is from independent to each central arm."""
+    """Return an arm's final return, and how far that is from independent to each central arm.
+
+    The default is set against those that have its critic.
+    """
     score = tables.final_score(arms[arm], smooth=SMOOTH, form=".1f")
+    form = " + default" if arm.endswith("default") else ""
+    bottom, tops = f"independent{form}", [f"central{form}"] if form else ["central", ALL_SEEING]
     gaps = {
-        f"gap closed, to {top}": gap_closed(arms, arm, top)
-        for top in ("central", ALL_SEEING)
-        if arm not in ("independent", "central", ALL_SEEING)
+        f"gap closed, to {top}": gap_closed(arms, arm, top, bottom)
+        for top in tops
+        if arm != bottom and not arm.startswith("central")
     }
     return {"arm": arm, "final return": score, **gaps}
 
@@ -195,9 +206,8 @@ def draw(runs: list[Record], folder: Path) -> None:
     arms = group(learning := select(runs, stage="learning"), "arm")
     tables.write_markdown([final_row(arms, arm) for arm in arms], folder / "final_returns.md")
     if finished(learning):
-        figure, (axes,) = figures.panels(1)
-        begun = {arm: members for arm, members in arms.items() if has_begun(members)}
-        figures.learning_curves(axes, begun, "Cooperative navigation", smooth=SMOOTH)
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
-        figure.set_figwidth(figure.get_figwidth() * 1.7)
+        figure, panels = figures.panels(len(PANELS), columns=2)
+        for axes, (title, names) in zip(panels, PANELS.items(), strict=True):
+            begun = {arm: arms[arm] for arm in names if has_begun(arms.get(arm, []))}
+            figures.learning_curves(axes, begun, title, smooth=SMOOTH, legend_below=True)
         figures.save(figure, folder / "curves.png")

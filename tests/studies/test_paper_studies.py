@@ -143,12 +143,15 @@ def test_consensus_is_taken_back_by_the_presets_flags_alone():
 
 def test_a_teams_gap_is_measured_to_both_central_learners():
     levels = {"independent": -200, "central": -100, multiagent_paper.ALL_SEEING: -40}
+    levels |= {"independent + default": -130, "central + default": -30, "consensus + default": -60}
     arms = {
         arm: [data.Record({}, data.FINISHED, {"return_mean": [level]})]
         for arm, level in (levels | {"consensus": -120}).items()
     }
     row = multiagent_paper.final_row(arms, "consensus")
     assert list(row.values()) == ["consensus", "-120.0", "80%", "50%"]
+    row = multiagent_paper.final_row(arms, "consensus + default")
+    assert list(row.values()) == ["consensus + default", "-60.0", "70%"]
 
 
 def test_each_optimiser_is_set_against_the_npg_of_its_own_stage(tmp_path):
