@@ -34,7 +34,7 @@ def global_stream(seed: int, purpose: str, *indices: int) -> Iterator[None]:
     """Seed the global generators of torch, NumPy and Python, and restore them afterwards.
 
     Layers initialise from torch's, and users' environments and estimators may draw from any.
-    The GPUs' generators are among them once CUDA is in use, which it never is in a worker.
+    The GPUs' generators are among them once this process uses CUDA.
     """
     derived, before = (
         derive_seed(seed, purpose, *indices),
