@@ -49,6 +49,17 @@ def bellman_terms(
     return values, deltas, 1 - gamma * (~over).to(values)
 
 
+def level_error(deltas: Tensor, leaks: Tensor, weights: Tensor) -> float:
+    """Return the constant c that, added to V, makes the TD errors' weighted mean zero.
+
+    It lowers each δ by c·leak, where leak is 1 − γ, or 1 at a termination. Bootstrapping alone
+    removes only about (1 − γ)/(1 − γλ) of this error in a fit. Until it is gone, a termination has
+    the wrong cost, and a long trace looks better or worse than a short one.
+    """
+    leak = float(weights @ leaks)
+    return float(weights @ deltas) / leak if leak else 0.0
+
+
 def targets_for(
     batch: Batch,
     critic: Critic,

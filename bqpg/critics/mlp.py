@@ -8,7 +8,7 @@ from torch import Tensor
 from bqpg.core.batch import Batch
 from bqpg.core.fitting import Regressor
 from bqpg.core.networks import TANH, Activation
-from bqpg.critics.critic import Critic
+from bqpg.critics.critic import Critic, bellman_terms, level_error
 from bqpg.critics.targets import Targets
 
 HIDDEN_SIZES = (64, 64)
@@ -52,6 +52,16 @@ class MLPCritic(Regressor, Critic):
         self.follow(returns)
         scaled = self.scaled(returns), self.scaled(targets.values)
         self.regress(batch.observations, *scaled, self.epochs, generator)
+
+    def level(self, batch: Batch, gamma: float, bootstrap_timeouts: bool = True) -> None:
+        """Add to V the constant that makes the batch's mean TD error zero.
+
+        While V is too high at the time limit, the critic learns that late states are worth more.
+        It cannot see the time, so it credits whatever shows it, such as an agent's being far from
+        its start. That agent then learns to run away.
+        """
+        _, deltas, leaks = bellman_terms(batch, self, gamma, bootstrap_timeouts)
+        self.mean += level_error(deltas, leaks, torch.ones_like(deltas))
 
     def scaled(self, values: Tensor) -> Tensor:
         """Return values (n,) in the network's units."""

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from bqpg.core.batch import Batch
 from bqpg.core.networks import SILU
-from bqpg.critics.critic import bellman_terms
+from bqpg.critics.critic import bellman_terms, level_error
 from bqpg.critics.history import Entry, appended, drawn, entry_of, recalled, span
 from bqpg.critics.mlp import MLPCritic
 from bqpg.critics.targets import Targets, discounted_sums
@@ -18,17 +18,6 @@ IMPORTANCE_POWER = 0.5  # an old sample counts min(1, π/π_old) to this power,
 TRACE_POWER = 0.25  # and λ is multiplied by that of the next action to this one
 LEAST_BATCHES = 3  # in the history, however young the run
 LEVEL_RATE = 0.5  # the share of `level_error` that each fit removes
-
-
-def level_error(deltas: Tensor, leaks: Tensor, weights: Tensor) -> float:
-    """Return the constant c that, added to V, makes the TD errors' weighted mean zero.
-
-    It lowers each δ by c·leak, where leak is 1 − γ, or 1 at a termination. Bootstrapping alone
-    removes only about (1 − γ)/(1 − γλ) of this error in a fit. Until it is gone, a termination has
-    the wrong cost, and a long trace looks better or worse than a short one.
-    """
-    leak = float(weights @ leaks)
-    return float(weights @ deltas) / leak if leak else 0.0
 
 
 class ReplayCritic(MLPCritic):

@@ -12,9 +12,8 @@ from torch import Tensor
 from bqpg.core.batch import Batch
 from bqpg.core.networks import TANH
 from bqpg.core.stateful import Stateful
-from bqpg.critics.critic import bellman_terms, targets_for
+from bqpg.critics.critic import targets_for
 from bqpg.critics.mlp import HIDDEN_SIZES, MLPCritic
-from bqpg.critics.replay import level_error
 from bqpg.critics.targets import ROUNDING, Targets
 from bqpg.curvature.linearised import LinearisedPolicy
 from bqpg.estimators import Estimator, MonteCarlo, PaperBQ, TruncatedFisherKernel
@@ -68,14 +67,7 @@ class Member(Stateful):
         self.estimator = _estimator(config, inputs)
 
     def level_critic(self, batch: PrivateBatch) -> None:
-        """Add to V the constant that makes the batch's mean TD error zero.
-
-        While V is too high at the time limit, the critic learns that late states are worth more.
-        It cannot see the time, so it credits whatever shows it, such as an agent's being far from
-        its start. That agent then learns to run away.
-        """
-        _, deltas, leaks = bellman_terms(self._sequence(batch), self.critic, self.config.gamma)
-        self.critic.mean += level_error(deltas, leaks, torch.ones_like(deltas))
+        self.critic.level(self._sequence(batch), self.config.gamma)
 
     def targets(self, batch: PrivateBatch) -> Targets:
         """Each `y` is a private advantage, standardised so that any GP sees one scale."""

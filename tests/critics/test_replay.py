@@ -8,7 +8,8 @@ import torch
 
 import bqpg
 from bqpg.critics import history
-from bqpg.critics.replay import ReplayCritic, level_error
+from bqpg.critics.critic import level_error
+from bqpg.critics.replay import ReplayCritic
 from bqpg.envs.normaliser import Normaliser
 from bqpg.pg.learner import PolicyGradientLearner
 from support.dense import generator

@@ -29,6 +29,7 @@ SCORING = TARGETS.only_if(
 CRITIC = TARGETS.unless("own critic", "your own critic takes its place")
 TRAINED = CRITIC.only_if(lambda c: c.critic != "linear", "--critic linear is solved, not trained")
 MLP = CRITIC.only_if(lambda c: c.critic in NETWORKS, "only --critic mlp and replay have it")
+LEVELLED = CRITIC.only_if(lambda c: c.critic == "mlp", "only --critic mlp has it")
 REPLAY = CRITIC.only_if(lambda c: c.critic == "replay", "only --critic replay has it").only_if(
     lambda c: c.critic_epochs > 1, "the one pass of --critic_epochs goes to the newest batch"
 )
@@ -57,6 +58,7 @@ class CriticSettings(Settings):
         None, "λ of the critic's targets; by default, --tau", LAMBDA_RETURNS, ge=0, le=1
     )
     critic_first: bool = setting(False, "fit the critic to a batch before it scores it", SCORING)
+    level_critic: bool = setting(False, "shift V to a mean TD error of 0 before each fit", LEVELLED)
     critic_lr: float = setting(1e-4, "the critic's Adam rate", TRAINED, ge=0)
     critic_epochs: int = setting(10, "the critic's passes over a batch", MLP, ge=1, le=10_000)
     critic_minibatch: int = setting(256, "its minibatch", MLP, ge=1)
