@@ -2,6 +2,7 @@
 
 import math
 from contextlib import closing
+from dataclasses import replace
 
 import gymnasium
 import pytest
@@ -59,6 +60,19 @@ def test_critic_tau_is_the_lambda_of_the_critics_targets(critic_tau, lam):
     learner.update(batch, 1)
     wanted = batch.rewards[:32] @ lam ** torch.arange(32).double()
     assert learner.critic.fitted.advantages[0] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize(("bootstrap", "worth"), [(True, -200), (False, -2 / (0.01 + 0.99 / 8))])
+def test_a_new_critic_is_levelled_at_the_worth_of_the_mean_reward(first, bootstrap, worth):
+    """A time limit that is not bootstrapped ends one step in eight."""
+    options = {"pg_algorithm": "NPG", "gamma": 0.99, "critic_tau": None, "critic_first": first}
+    task = {"env_name": "Pendulum-v1", "env_kwargs": {"max_episode_steps": 8}}
+    learner, batch = first_batch(**task, **options, bootstrap_timeouts=bootstrap, level_critic=True)
+    fitted = []
+    learner.critic.fit = lambda batch, targets, generator: fitted.append(targets)
+    learner.update(replace(batch, rewards=torch.full_like(batch.rewards, -2)), 1)
+    assert fitted[0].values.tolist() == pytest.approx([worth] * len(batch))
 
 
 @pytest.mark.parametrize("estimator", ["MC", "BQ"])
