@@ -15,6 +15,9 @@ HIDDEN_SIZES = (64, 64)
 MOMENT_RATE = 0.1  # weight of the newest batch in the targets' running moments
 LEAST_SCALE = 1e-6  # of the largest target, for when they are all equal
 TINY = 1e-30  # for when they are all zero
+# The share of `level_error` that each fit removes. While every reward is the same, as on Acrobot,
+# what is left is all that leads a new policy away from its start.
+LEVEL_RATE = 0.5
 
 
 class MLPCritic(Regressor, Critic):
@@ -53,15 +56,15 @@ class MLPCritic(Regressor, Critic):
         scaled = self.scaled(returns), self.scaled(targets.values)
         self.regress(batch.observations, *scaled, self.epochs, generator)
 
-    def level(self, batch: Batch, gamma: float, bootstrap_timeouts: bool = True) -> None:
-        """Add to V the constant that makes the batch's mean TD error zero.
+    def level(self, batch: Batch, gamma: float, bootstrap_timeouts: bool, share: float) -> None:
+        """Add to V a share of the constant that makes the batch's mean TD error zero.
 
         While V is too high at the time limit, the critic learns that late states are worth more.
         It cannot see the time, so it credits whatever shows it, such as an agent's being far from
         its start. That agent then learns to run away.
         """
         _, deltas, leaks = bellman_terms(batch, self, gamma, bootstrap_timeouts)
-        self.mean += level_error(deltas, leaks, torch.ones_like(deltas))
+        self.mean += share * level_error(deltas, leaks, torch.ones_like(deltas))
 
     def scaled(self, values: Tensor) -> Tensor:
         """Return values (n,) in the network's units."""

@@ -7,7 +7,7 @@ from bqpg.core.batch import Batch
 from bqpg.core.networks import SILU
 from bqpg.critics.critic import bellman_terms, level_error
 from bqpg.critics.history import Entry, appended, drawn, entry_of, recalled, span
-from bqpg.critics.mlp import MLPCritic
+from bqpg.critics.mlp import LEVEL_RATE, MLPCritic
 from bqpg.critics.targets import Targets, discounted_sums
 from bqpg.curvature.linearised import LinearisedPolicy
 from bqpg.policies.policy import Policy
@@ -17,7 +17,6 @@ WEIGHT_DECAY = 0.2
 IMPORTANCE_POWER = 0.5  # an old sample counts min(1, π/π_old) to this power,
 TRACE_POWER = 0.25  # and λ is multiplied by that of the next action to this one
 LEAST_BATCHES = 3  # in the history, however young the run
-LEVEL_RATE = 0.5  # the share of `level_error` that each fit removes
 
 
 class ReplayCritic(MLPCritic):

@@ -67,7 +67,7 @@ class Member(Stateful):
         self.estimator = _estimator(config, inputs)
 
     def level_critic(self, batch: PrivateBatch) -> None:
-        self.critic.level(self._sequence(batch), self.config.gamma)
+        self.critic.level(self._sequence(batch), self.config.gamma, True, share=1.0)
 
     def targets(self, batch: PrivateBatch) -> Targets:
         """Each `y` is a private advantage, standardised so that any GP sees one scale."""

@@ -64,7 +64,7 @@ def test_critic_tau_is_the_lambda_of_the_critics_targets(critic_tau, lam):
 
 @pytest.mark.parametrize("first", [True, False])
 @pytest.mark.parametrize(("bootstrap", "worth"), [(True, -200), (False, -2 / (0.01 + 0.99 / 8))])
-def test_a_new_critic_is_levelled_at_the_worth_of_the_mean_reward(first, bootstrap, worth):
+def test_a_new_critic_is_levelled_half_way_to_the_worth_of_the_mean_reward(first, bootstrap, worth):
     """A time limit that is not bootstrapped ends one step in eight."""
     options = {"pg_algorithm": "NPG", "gamma": 0.99, "critic_tau": None, "critic_first": first}
     task = {"env_name": "Pendulum-v1", "env_kwargs": {"max_episode_steps": 8}}
@@ -72,7 +72,7 @@ def test_a_new_critic_is_levelled_at_the_worth_of_the_mean_reward(first, bootstr
     fitted = []
     learner.critic.fit = lambda batch, targets, generator: fitted.append(targets)
     learner.update(replace(batch, rewards=torch.full_like(batch.rewards, -2)), 1)
-    assert fitted[0].values.tolist() == pytest.approx([worth] * len(batch))
+    assert fitted[0].values.tolist() == pytest.approx([worth / 2] * len(batch))
 
 
 @pytest.mark.parametrize("estimator", ["MC", "BQ"])

@@ -58,7 +58,7 @@ class CriticSettings(Settings):
         None, "λ of the critic's targets; by default, --tau", LAMBDA_RETURNS, ge=0, le=1
     )
     critic_first: bool = setting(False, "fit the critic to a batch before it scores it", SCORING)
-    level_critic: bool = setting(False, "shift V to a mean TD error of 0 before each fit", LEVELLED)
+    level_critic: bool = setting(False, "shift V to halve the mean TD error before a fit", LEVELLED)
     critic_lr: float = setting(1e-4, "the critic's Adam rate", TRAINED, ge=0)
     critic_epochs: int = setting(10, "the critic's passes over a batch", MLP, ge=1, le=10_000)
     critic_minibatch: int = setting(256, "its minibatch", MLP, ge=1)
