@@ -76,6 +76,7 @@ TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the preset's values of these were tu
     "max_input_gain": None,
     "restandardise_history": False,
     "critic": "mlp",
+    "level_critic": True,
     "critic_lr": 2e-3,
     "critic_epochs": 10,
     "prior_batches": 4,
