@@ -52,3 +52,11 @@ def test_the_history_does_not_refuse_a_large_batch_or_grow_with_large_observatio
     bqpg.Config(batch_size=1_000_000).check_size(11, 3)
     bqpg.Config().check_size(50_000, 3)
     assert history_samples(65_536, 50_000) == 2000
+
+
+@pytest.mark.parametrize("update", ["VanillaPG", "NPG", "PPO"])
+def test_only_new_runs_of_the_tuned_preset_level_a_network_critic(update):
+    stored = bqpg.Config(pg_algorithm=update).as_dict()
+    assert stored.pop("level_critic")
+    assert not bqpg.Config.stored(stored).level_critic
+    assert not bqpg.Config(preset="paper", pg_algorithm=update, critic="mlp").level_critic
