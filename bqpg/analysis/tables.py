@@ -24,6 +24,11 @@ def final_score(
     return counting(mean_score(scores, form), runs) if len(scores) else headcount(runs)
 
 
+def area_score(runs: Sequence[Record], form: str = ",.0f") -> str:
+    """Return a cell like `final_score`'s, of the mean return over each whole run."""
+    return counting(mean_score(curves.areas(runs), form), runs)
+
+
 def mean_score(scores: ArrayLike, form: str = ",.0f") -> str:
     """Return the mean of (runs,) with its interval, or an empty cell if there are no runs."""
     return statistics.mean(scores).text(form) if np.size(scores) else ""

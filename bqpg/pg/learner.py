@@ -15,7 +15,6 @@ from bqpg.core.batch import Batch
 from bqpg.core.seeding import global_stream, torch_stream
 from bqpg.core.stateful import Stateful
 from bqpg.critics.critic import Critic, targets_for
-from bqpg.critics.mlp import LEVEL_RATE, MLPCritic
 from bqpg.critics.targets import Targets, explained_variance
 from bqpg.curvature.linearised import LinearisedPolicy
 from bqpg.envs.snapshots import can_snapshot
@@ -227,9 +226,6 @@ class PolicyGradientLearner(Stateful):
 
     def fit_critic(self, batch: Batch, iteration: int, targets: Targets | None = None) -> None:
         config = self.config
-        if config.level_critic and type(self.critic) is MLPCritic:
-            self.critic.level(batch, config.gamma, config.bootstrap_timeouts, LEVEL_RATE)
-            targets = None
         if targets is None or config.critic_tau is not None:
             targets = self.targets(batch, config.critic_tau)
         self.critic.fit(batch, targets, torch_stream(config.seed, "critic", iteration))

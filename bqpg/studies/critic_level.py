@@ -7,7 +7,7 @@ success. HalfCheetah never ends early, and Hopper and Walker2d end in a fall.
 from itertools import product
 from pathlib import Path
 
-from bqpg.analysis import curves, tables
+from bqpg.analysis import tables
 from bqpg.analysis.data import Record, group, select
 from bqpg.pg.config import Config
 from bqpg.studies import Size
@@ -50,7 +50,7 @@ def draw(runs: list[Record], folder: Path) -> None:
             "task": task,
             "update": update,
             "arm": name,
-            "mean over the run": tables.counting(tables.mean_score(curves.areas(arm), FORM), arm),
+            "mean over the run": tables.area_score(arm, FORM),
             "final": tables.final_score(arm, form=FORM),
         }
         for task, update in product(TASKS, UPDATES)

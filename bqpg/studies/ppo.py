@@ -4,7 +4,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from bqpg.analysis import curves, figures, tables
+from bqpg.analysis import figures, tables
 from bqpg.analysis.data import Record, group, select
 from bqpg.pg.config import Config
 from bqpg.studies import Size, reported_seeds
@@ -79,7 +79,7 @@ def draw(runs: list[Record], folder: Path) -> None:
                 "loop": loop,
                 "task": task,
                 "arm": name,
-                "mean over the run": tables.counting(tables.mean_score(curves.areas(arm)), arm),
+                "mean over the run": tables.area_score(arm),
                 "final": tables.final_score(arm),
             }
             for name, arm in arms.items()

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import bqpg
+from bqpg.critics.mlp import MLPCritic
 from bqpg.estimators import Critic, Estimate, Estimator
 from bqpg.pg.learner import PolicyGradientLearner
 from bqpg.runs import records
@@ -64,13 +65,15 @@ def test_critic_tau_is_the_lambda_of_the_critics_targets(critic_tau, lam):
 
 @pytest.mark.parametrize("first", [True, False])
 @pytest.mark.parametrize(("bootstrap", "worth"), [(True, -200), (False, -2 / (0.01 + 0.99 / 8))])
-def test_a_new_critic_is_levelled_half_way_to_the_worth_of_the_mean_reward(first, bootstrap, worth):
+def test_a_new_critic_is_levelled_half_way_to_the_worth_of_the_mean_reward(
+    first, bootstrap, worth, monkeypatch
+):
     """A time limit that is not bootstrapped ends one step in eight."""
     options = {"pg_algorithm": "NPG", "gamma": 0.99, "critic_tau": None, "critic_first": first}
     task = {"env_name": "Pendulum-v1", "env_kwargs": {"max_episode_steps": 8}}
     learner, batch = first_batch(**task, **options, bootstrap_timeouts=bootstrap, level_critic=True)
     fitted = []
-    learner.critic.fit = lambda batch, targets, generator: fitted.append(targets)
+    monkeypatch.setattr(MLPCritic, "fit", lambda self, batch, targets, _: fitted.append(targets))
     learner.update(replace(batch, rewards=torch.full_like(batch.rewards, -2)), 1)
     assert fitted[0].values.tolist() == pytest.approx([worth / 2] * len(batch))
 

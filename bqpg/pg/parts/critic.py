@@ -1,9 +1,12 @@
 """A run's critic."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
 from bqpg.critics.critic import Critic
+from bqpg.critics.levelled import LevelledCritic
 from bqpg.critics.linear import LinearCritic
 from bqpg.critics.mlp import HIDDEN_SIZES, MLPCritic
 from bqpg.critics.replay import ReplayCritic
@@ -23,14 +26,14 @@ def critic_for(
     if config.critic == "linear":
         return LinearCritic(size, device)
     fitting = config.critic_lr, config.critic_epochs, config.critic_minibatch, device
-    if config.critic == "mlp":
-        return MLPCritic([size, *HIDDEN_SIZES], *fitting)
-    return ReplayCritic(
-        size,
-        *fitting,
-        capacity=history_samples(config.critic_history, size),
-        policy=policy,
-        gamma=config.gamma,
-        lam=config.tau if config.critic_tau is None else config.critic_tau,
-        bootstrap_timeouts=config.bootstrap_timeouts,
-    )
+    returns: dict[str, Any] = {
+        "gamma": config.gamma,
+        "lam": config.tau if config.critic_tau is None else config.critic_tau,
+        "bootstrap_timeouts": config.bootstrap_timeouts,
+    }
+    if config.critic == "replay":
+        capacity = history_samples(config.critic_history, size)
+        return ReplayCritic(size, *fitting, capacity=capacity, policy=policy, **returns)
+    if config.level_critic:
+        return LevelledCritic(size, *fitting, **returns)
+    return MLPCritic([size, *HIDDEN_SIZES], *fitting)
