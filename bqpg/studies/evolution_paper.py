@@ -1,6 +1,6 @@
 """Wasserstein ES against plain ES, with the authors' own task, sizes and behaviour.
 
-Every arm is `bqpg es --preset paper`, with at most one setting changed.
+Every arm is `bqpg es --preset paper`, with one setting changed, or at most two.
 """
 
 from itertools import product
@@ -42,7 +42,7 @@ def trials(size: Size) -> list[Trial]:
     """Run the point at both populations, with each change, and probed. In full, add the ant."""
 
     def trial(task: str, pairs: int, change: str, method: str, seed: int) -> Trial:
-        chosen = METHODS[method] | {name: CHANGES[name] for name in CHANGES.keys() & {change}}
+        chosen = METHODS[method] | _settings(change)
         short = {"iterations": 2} if size == "smoke" else {}
         config = ESConfig(
             preset="paper", env_name=TASKS[task], num_pairs=pairs, seed=seed, eval_episodes=0
@@ -64,6 +64,7 @@ def trials(size: Size) -> list[Trial]:
         return [*(trial("Point", 3, "none", m, SEEDS[0]) for m in METHODS), watched("WNES", 0)]
     cells = [("Point", pairs, "none", m) for pairs in (ANT_PAIRS, POINT_PAIRS) for m in METHODS]
     cells += [("Point", ANT_PAIRS, "lr", method) for method in ("ES", "WNES")]  # the ant's rate
+    cells += [("Point", ANT_PAIRS, "lr correction", "WNES")]  # where WNES's lead is largest
     cells += [("Point", POINT_PAIRS, change, "BG-WNES") for change in CHANGES]
     cells += [("Point", POINT_PAIRS, each, "WNES") for each in CHANGES if each != "novelty_rule"]
     cells += [("Point", POINT_PAIRS, "lr", "BGES")]
@@ -72,6 +73,11 @@ def trials(size: Size) -> list[Trial]:
         cells += [("Ant", ANT_PAIRS, "none", method) for method in METHODS]
     runs = [trial(*cell, seed) for cell, seed in product(cells, SEEDS)]
     return runs + [watched(*each) for each in product(("ES", "WNES"), SEEDS)]
+
+
+def _settings(change: str) -> dict[str, Any]:
+    """`change` is "none", or names from `CHANGES` with spaces between them."""
+    return {name: CHANGES[name] for name in change.split() if name != "none"}
 
 
 def draw(runs: list[Record], folder: Path) -> None:
@@ -109,7 +115,6 @@ def draw(runs: list[Record], folder: Path) -> None:
 def outcome(title: str, method: str, change: str, runs: list[Record]) -> dict[str, Any]:
     """Return an arm's row: its passes, and its unperturbed return over the last iterations."""
     finals = curves.finals(finished(runs), "return_unperturbed")
-    changed = {} if change == "none" else {"with": f"{change}={CHANGES[change]}"}
     return {
         "runs": title,
         "method": method,
@@ -117,7 +122,8 @@ def outcome(title: str, method: str, change: str, runs: list[Record]) -> dict[st
         f"above {ESCAPED}": f"{sum(finals > ESCAPED)} of {len(finals)}" if "Point" in title else "",
         "final return": tables.mean_score(finals, ".0f"),
         "by seed": ", ".join(f"{final:.0f}" for final in finals),
-    } | changed
+        "with": ", ".join(f"{name}={value}" for name, value in _settings(change).items()),
+    }
 
 
 def probed(runs: list[Record]) -> dict[str, str]:
