@@ -16,6 +16,11 @@ from bqpg.critics.targets import (
 )
 from bqpg.curvature.linearised import LinearisedPolicy
 
+NO_LEVEL = (
+    "with --gamma 1, the critic cannot be levelled while every episode reaches its time limit, "
+    "and the policy may then learn to run away. --gamma 0.9999 avoids that."
+)
+
 
 class Critic(Stateful, ABC):
     """A value function. Name in `saved` the attributes that a checkpoint must hold."""

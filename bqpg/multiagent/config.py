@@ -88,7 +88,9 @@ class MultiAgentConfig(RunSettings):
     gamma: float = setting(0.995, "discount", CRITIC, ge=0, le=1)
     tau: float = setting(0.95, "GAE's λ", CRITIC, ge=0, le=1)
     ignore_resets: bool = setting(False, "let advantages run on into the next episode", CRITIC)
-    level_critic: bool = setting(False, "shift V to a mean TD error of 0; on under tuned", CRITIC)
+    level_critic: bool = setting(
+        False, "shift V to a mean TD error of 0, if any reward varies; on under tuned", CRITIC
+    )
     critic: Literal["scaled", "paper"] = setting(
         "scaled", "64 64 tanh on scaled returns, or the policy's layers on raw ones", CRITIC
     )

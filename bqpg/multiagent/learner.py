@@ -1,5 +1,6 @@
 """A team's loop: collect → private advantages → pool their moments → negotiate → step."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -9,6 +10,7 @@ import numpy as np
 
 from bqpg.core.batch import Batch
 from bqpg.core.seeding import derive_seed, global_stream, numpy_stream, torch_stream
+from bqpg.critics.critic import NO_LEVEL
 from bqpg.critics.targets import Targets
 from bqpg.envs.collector import Plan
 from bqpg.envs.engine import Engine
@@ -52,6 +54,8 @@ class TeamLearner:
             require_episode_ends(TeamEngine([example]), seed, config.num_envs, limit)
             engine = _engines(config, example, by_name=env is None)
         self.facts = set() if roster.family.shared else {"discrete actions"}
+        if config.level_critic and config.gamma == 1:
+            logging.getLogger("bqpg").warning(NO_LEVEL)
         self.members = []
         for index, seat in enumerate(self.seats):
             with global_stream(config.seed, "weights", index):
@@ -106,7 +110,8 @@ class TeamLearner:
     ) -> tuple[list[PrivateBatch], list[Targets], list[admm.Negotiator]]:
         """Return each member's share of the batch, its targets, and its side of the consensus."""
         batches = [private_batch(batch, seat, self.roster) for seat in self.seats]
-        if self.config.level_critic:
+        # While no reward varies, only the critics' error in level leads the team from its start.
+        if self.config.level_critic and (batch.rewards != batch.rewards[0]).any():
             for member, own in zip(self.members, batches, strict=True):
                 member.level_critic(own)
         targets = [member.targets(own) for member, own in zip(self.members, batches, strict=True)]

@@ -124,13 +124,30 @@ def test_gradients_share_one_scale_of_advantages(team):
 def test_a_new_critic_is_levelled_at_the_worth_of_its_agents_mean_reward(team, ignore_resets):
     learner = team(**SHORT_NAVIGATION, gamma=0.9, ignore_resets=ignore_resets)
     batch, _ = learner.collect(1)
-    rewards = torch.tensor([-2.0, 0.5, 0.0]).to(batch.rewards).expand_as(batch.rewards)
-    _, targets, _ = learner.prepare(dataclasses.replace(batch, rewards=rewards), 1)
-    for own, worth in zip(targets, (-20, 5, 0), strict=True):
+    rewards = torch.tensor([-2.0, 0.5, 0.0]).to(batch.rewards).repeat(len(batch), 1)
+    rewards[0, 2] = len(batch)
+    ending = {"terminated": batch.ends} if ignore_resets else {}  # which it then ignores
+    _, targets, _ = learner.prepare(dataclasses.replace(batch, rewards=rewards, **ending), 1)
+    for own, worth in zip(targets, (-20, 5, 10), strict=True):
         np.testing.assert_allclose(own.values, worth)
-        np.testing.assert_allclose(
-            own.advantages, 0, atol=1e-9
-        )  # no step looks better than another
+    for own in targets[:2]:  # no step looks better than another
+        np.testing.assert_allclose(own.advantages, 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("mode", ["consensus", "central", "independent"])
+def test_a_team_whose_rewards_never_vary_moves_as_one_that_is_not_levelled(team, mode):
+    learners = [team(**SHORT_NAVIGATION, mode=mode, level_critic=on) for on in (True, False)]
+    for learner in learners:
+        batch, _ = learner.collect(1)
+        costs = dataclasses.replace(batch, rewards=-torch.ones_like(batch.rewards))
+        assert learner.update(costs, 1)["kl"] > 1e-4
+    assert_identical(*(learner.state_dict() for learner in learners))
+
+
+@pytest.mark.parametrize(("gamma", "on"), [(1, True), (1, False), (0.9999, True)])
+def test_levelling_without_a_discount_earns_a_warning(team, gamma, on, caplog):
+    team(gamma=gamma, level_critic=on)
+    assert ("cannot be levelled" in caplog.text) == (gamma == 1 and on)
 
 
 @pytest.mark.parametrize("critic", ["scaled", "paper"])

@@ -63,19 +63,40 @@ def test_critic_tau_is_the_lambda_of_the_critics_targets(critic_tau, lam):
     assert learner.critic.fitted.advantages[0] == pytest.approx(wanted)
 
 
-@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize(("first", "lam"), [(True, None), (False, None), (False, 0.3)])
 @pytest.mark.parametrize(("bootstrap", "worth"), [(True, -200), (False, -2 / (0.01 + 0.99 / 8))])
 def test_a_new_critic_is_levelled_half_way_to_the_worth_of_the_mean_reward(
-    first, bootstrap, worth, monkeypatch
+    first, lam, bootstrap, worth, monkeypatch
 ):
     """A time limit that is not bootstrapped ends one step in eight."""
-    options = {"pg_algorithm": "NPG", "gamma": 0.99, "critic_tau": None, "critic_first": first}
+    options = {"pg_algorithm": "NPG", "gamma": 0.99, "tau": 0.8}
+    options |= {"critic_tau": lam, "critic_first": first}
     task = {"env_name": "Pendulum-v1", "env_kwargs": {"max_episode_steps": 8}}
     learner, batch = first_batch(**task, **options, bootstrap_timeouts=bootstrap, level_critic=True)
     fitted = []
     monkeypatch.setattr(MLPCritic, "fit", lambda self, batch, targets, _: fitted.append(targets))
     learner.update(replace(batch, rewards=torch.full_like(batch.rewards, -2)), 1)
     assert fitted[0].values.tolist() == pytest.approx([worth / 2] * len(batch))
+    deltas = [-2 - 0.01 * worth / 2] * 8
+    if not bootstrap:
+        deltas[-1] = -2 - worth / 2
+    wanted = sum(delta * (0.99 * (lam or 0.8)) ** t for t, delta in enumerate(deltas))
+    assert fitted[0].advantages[0] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("changes", "warns"),
+    [
+        ({}, True),
+        ({"pg_algorithm": "PPO"}, True),
+        ({"gamma": 0.9999}, False),
+        ({"bootstrap_timeouts": False}, False),
+        ({"critic": "mlp"}, False),
+    ],
+)
+def test_levelling_without_a_discount_earns_a_warning(changes, warns, caplog):
+    PolicyGradientLearner(small_config(**{"gamma": 1.0} | changes)).close()
+    assert ("cannot be levelled" in caplog.text) == warns
 
 
 @pytest.mark.parametrize("estimator", ["MC", "BQ"])

@@ -1,11 +1,12 @@
 """A run's critic."""
 
+import logging
 from typing import Any
 
 import torch
 from torch import nn
 
-from bqpg.critics.critic import Critic
+from bqpg.critics.critic import NO_LEVEL, Critic
 from bqpg.critics.levelled import LevelledCritic
 from bqpg.critics.linear import LinearCritic
 from bqpg.critics.mlp import HIDDEN_SIZES, MLPCritic
@@ -31,6 +32,9 @@ def critic_for(
         "lam": config.tau if config.critic_tau is None else config.critic_tau,
         "bootstrap_timeouts": config.bootstrap_timeouts,
     }
+    is_levelled = config.critic == "replay" or config.level_critic
+    if is_levelled and config.gamma == 1 and config.bootstrap_timeouts:
+        logging.getLogger("bqpg").warning(NO_LEVEL)
     if config.critic == "replay":
         capacity = history_samples(config.critic_history, size)
         return ReplayCritic(size, *fitting, capacity=capacity, policy=policy, **returns)

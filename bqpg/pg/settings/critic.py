@@ -29,7 +29,9 @@ SCORING = TARGETS.only_if(
 CRITIC = TARGETS.unless("own critic", "your own critic takes its place")
 TRAINED = CRITIC.only_if(lambda c: c.critic != "linear", "--critic linear is solved, not trained")
 MLP = CRITIC.only_if(lambda c: c.critic in NETWORKS, "only --critic mlp and replay have it")
-LEVELLED = CRITIC.only_if(lambda c: c.critic == "mlp", "only --critic mlp has it")
+LEVELLED = CRITIC.only_if(
+    lambda c: c.critic == "mlp", "it is for --critic mlp, and replay is always levelled"
+)
 REPLAY = CRITIC.only_if(lambda c: c.critic == "replay", "only --critic replay has it").only_if(
     lambda c: c.critic_epochs > 1, "the one pass of --critic_epochs goes to the newest batch"
 )
