@@ -109,6 +109,7 @@ def preset_rows() -> Iterator[tuple[str, str]]:
         for choice in choices_of(fields[name])
     ]
     cases += [{"preset": "tuned", "UAPG_flag": True}]
+    cases += [{"preset": "tuned", "pg_algorithm": "NPG", "optimizer": "natural_adam"}]
     cases += [{"preset": "tuned", "env_name": f"{task}-v5"} for task in presets.TUNED_TASKS]
     cases += [
         {"preset": "paper", "env_name": f"{task}-v5", "pg_algorithm": update}

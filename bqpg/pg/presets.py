@@ -90,6 +90,7 @@ TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the preset's values of these were tu
     "log_std_rate": 0.2,
 }
 TUNED_LR = {"VanillaPG": 0.01} | {"normalised": 0.02, "measured": 0.02, "adam": 3e-3}  # NPG's steps
+TUNED_PLAIN_NPG = {"lr": 0.08}  # a memory or blocks can understate a step's KL, so they keep less
 TUNED_PPO = {"batch_size": 2048, "tau": 0.92, "lr": 5e-4}
 TUNED_TASKS: dict[str, dict[str, Any]] = {
     "Swimmer": {"gamma": 0.9999},  # its strokes pay off over hundreds of steps (as in the RL Zoo)
@@ -132,6 +133,8 @@ def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> di
     update, is_mc = chosen["pg_algorithm"], chosen["pg_estimator"] == "MC"
     is_fixed = given["step_kl"] is None if "step_kl" in given else "max_kl" in given
     relaxes = update == "TRPO" and not is_mc and not RELAXING & given.keys()
+    is_adaptive = chosen["optimizer"] != "natural" or chosen["block_diagonal"]
+    is_plain_npg = update == "NPG" and chosen["npg_step"] != "adam" and not is_adaptive
     return {
         **(TUNED_BQ_TRPO if relaxes else {}),
         **({"batch_growth": 1.0} if "batch_size" in given else {}),
@@ -141,6 +144,7 @@ def _tuned(task: str, chosen: Mapping[str, Any], given: Mapping[str, Any]) -> di
         **(TUNED_MC if is_mc else {}),
         **({"damping": 0.1} if is_mc and update != "TRPO" else {}),
         "lr": TUNED_LR[update if update == "VanillaPG" else chosen["npg_step"]],
+        **(TUNED_PLAIN_NPG if is_plain_npg else {}),
         **(TUNED_PPO if update == "PPO" else {}),
         **TUNED_TASKS.get(task, {}),
     }

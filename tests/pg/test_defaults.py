@@ -60,3 +60,17 @@ def test_only_new_runs_of_the_tuned_preset_level_a_network_critic(update):
     assert stored.pop("level_critic")
     assert not bqpg.Config.stored(stored).level_critic
     assert not bqpg.Config(preset="paper", pg_algorithm=update, critic="mlp").level_critic
+
+
+@pytest.mark.parametrize(
+    ("given", "lr"),
+    [
+        ({}, 0.08),
+        ({"npg_step": "measured"}, 0.08),
+        ({"optimizer": "natural_adagrad"}, 0.02),
+        ({"block_diagonal": True}, 0.02),
+        ({"optimizer": "natural_adam", "npg_step": "adam"}, 3e-3),
+    ],
+)
+def test_npg_has_a_lower_rate_where_its_curvature_is_approximate(given, lr):
+    assert bqpg.Config(pg_algorithm="NPG", **given).lr == lr
