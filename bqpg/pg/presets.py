@@ -90,7 +90,7 @@ TUNED_OTHER_UPDATES = TUNED_FIXED_KL | {  # the preset's values of these were tu
     "log_std_rate": 0.2,
 }
 TUNED_LR = {"VanillaPG": 0.01} | {"normalised": 0.02, "measured": 0.02, "adam": 3e-3}  # NPG's steps
-TUNED_PLAIN_NPG = {"lr": 0.08}  # a memory or blocks can understate a step's KL, so they keep less
+TUNED_PLAIN_NPG = {"lr": 0.08}  # not with a memory or blocks, which can understate a step's KL
 TUNED_PPO = {"batch_size": 2048, "tau": 0.92, "lr": 5e-4}
 TUNED_TASKS: dict[str, dict[str, Any]] = {
     "Swimmer": {"gamma": 0.9999},  # its strokes pay off over hundreds of steps (as in the RL Zoo)

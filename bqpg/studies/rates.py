@@ -32,13 +32,15 @@ def trials(size: Size) -> list[Trial]:
     seeds, short = SIZES[size]
     lengths = {TASKS[0]: short} if size == "smoke" else IN_FULL
 
-    def trial(task: str, update: str, arm: str, rate: float | str, seed: int, **more: str) -> Trial:
-        steps = lengths[task] if more == STAGE else short
+    def trial(
+        task: str, update: str, arm: str, rate: float | str, seed: int, full: bool = False
+    ) -> Trial:
+        steps, stage = (lengths[task], STAGE) if full else (short, {})
         run = {"env_name": task, "pg_algorithm": update, "seed": seed, "total_steps": steps}
         config = Config(**run, **ESTIMATORS[arm], eval_episodes=0)
         labels = {"task": task, "update": update, "arm": arm, "rate": rate, "seed": seed}
         chosen = config if rate == PRESET else config.updated(lr=rate)
-        return Trial.training(labels | more, chosen, seconds=steps * 2e-4)
+        return Trial.training(labels | stage, chosen, seconds=steps * 2e-4)
 
     cells = list(product(range(seeds), RATES, TASKS))
     tuning = [
@@ -51,8 +53,8 @@ def trials(size: Size) -> list[Trial]:
         for (seed, update, task), arm in product(cells, ESTIMATORS)
     ]
     plan = product(range(seeds, 2 * seeds), lengths, ("MC", "UAPG"), RATES["NPG"][:2])
-    full = [trial(task, "NPG", arm, rate, seed, **STAGE) for seed, task, arm, rate in plan]
-    return tuning + reported + full
+    in_full = [trial(task, "NPG", arm, rate, seed, full=True) for seed, task, arm, rate in plan]
+    return tuning + reported + in_full
 
 
 def draw(runs: list[Record], folder: Path) -> None:
