@@ -162,8 +162,8 @@ def test_a_typed_flag_beats_the_file_which_beats_the_task_and_the_preset(tmp_pat
 
 
 def test_a_file_that_overrules_the_presets_choice_is_pointed_out(tmp_path, caplog):
-    (tmp_path / "c.yaml").write_text("lr: 0.02\ntau: 0.9\n")
-    assert cli.main(["--config=c.yaml", *small_flags(pg_algorithm="NPG")]) == 0
+    (tmp_path / "c.yaml").write_text("pg_algorithm: NPG\nlr: 0.02\ntau: 0.9\n")
+    assert cli.main(["--config=c.yaml", *small_flags(npg_step="measured")]) == 0
     assert not caplog.text
     assert cli.main(["--config=c.yaml", *small_flags(pg_algorithm="VanillaPG")]) == 0
     assert "c.yaml fixes lr, which" in caplog.text
